@@ -1,0 +1,3 @@
+// Package schemas defines the records that pass between levee's stages and leave the process:
+// [Event], [Finding], [Decision] and [AuditRecord]. Their JSON Schemas sit beside this file.
+package schemas

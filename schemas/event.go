@@ -1,0 +1,69 @@
+package schemas
+
+import (
+	"net/netip"
+	"time"
+)
+
+// EventVersion is the value of the "levee" key that marks levee's own JSON event.
+const EventVersion = 1
+
+// Event is one request or message as a gateway saw it. Text the source did not give is empty.
+//
+// The strings of a parsed event may share memory with a whole block of the log, so clone any that you keep.
+type Event struct {
+	// Time is the stamp of the access line itself.
+	Time time.Time
+	// Site is the host the request asked for, in lower case and without a port.
+	Site string
+
+	// Client is the sender's address, behind any trusted proxies, never IPv4-mapped and without a zone.
+	Client netip.Addr
+	// ClientName replaces Client where the log gives a host name. It is never resolved.
+	ClientName string
+	// Proxy is the trusted peer that forwarded the request, if there was one.
+	Proxy netip.Addr
+	// ClientUnverified says that the sender could have chosen Client, so it cannot justify a ban.
+	ClientUnverified bool
+
+	User   string
+	Device string
+	Tenant string
+	Tier   string
+	// Authenticated says that the source vouches for User, Device, Tenant and Tier. Otherwise they are claims.
+	Authenticated bool
+
+	// MessageType names the message of a protocol other than HTTP, such as "join" or "offer".
+	MessageType string
+	Method      string
+	// Path keeps its percent-encoding and has no scheme, host or query.
+	Path string
+	// Query is what followed the question mark. It is never stored.
+	Query string
+	// Referer is never stored.
+	Referer string
+
+	// Status is 0 when there was no response.
+	Status int
+	// Refused marks an answer that a levee gate gave in place of the origin.
+	Refused       bool
+	RequestBytes  int64
+	ResponseBytes int64
+	// Duration counts only when HasDuration is set, because zero is a real value.
+	Duration         time.Duration
+	HasDuration      bool
+	UpstreamStatus   int
+	UpstreamDuration time.Duration
+
+	Agent          string
+	TLSFingerprint string
+	TraceID        string
+}
+
+// Sender is the subject that the event counts against: its address, its /64, or its host name.
+func (e *Event) Sender() Subject {
+	if !e.Client.IsValid() {
+		return Subject{Kind: KindHost, ID: e.ClientName}
+	}
+	return AddressSubject(e.Client)
+}
