@@ -1,0 +1,51 @@
+// Package store defines where decisions in force and strikes outlive the process.
+// The back ends are its sub-packages, so that importing this one links no database client.
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/levee/levee/schemas"
+)
+
+// Standing is what the ladder remembers of a subject on a site between decisions.
+type Standing struct {
+	Site    string
+	Subject schemas.Subject
+	Strikes int
+	// CleanSince is when the subject's last decision ends.
+	CleanSince time.Time
+	PardonedAt time.Time
+	// ForgetAt is when the standing stops being loaded and may be deleted.
+	ForgetAt time.Time
+}
+
+// Change is applied whole or not at all, in the order of its fields. Applying it twice is harmless.
+type Change struct {
+	// Put adds decisions, replacing those with the same id.
+	Put []schemas.Decision
+	// Lift removes decisions by id. An unknown id is ignored.
+	Lift []string
+	// Standings replace those with the same site and subject.
+	Standings []Standing
+}
+
+// State is what a store holds. Times are in UTC. The raw log text in [schemas.Request] is not kept.
+type State struct {
+	// Decisions are ordered by start, then id.
+	Decisions []schemas.Decision
+	// Standings are ordered by site, then by the subject's text form.
+	Standings []Standing
+}
+
+// Store keeps decisions and standings. It is safe for concurrent use.
+type Store interface {
+	// Apply returns once the change is durable.
+	Apply(ctx context.Context, change Change) error
+	// Load gives the decisions that expire, and the standings that are forgotten, after now.
+	Load(ctx context.Context, now time.Time) (State, error)
+	// Prune erases what Load would leave out.
+	Prune(ctx context.Context, now time.Time) error
+	Close() error
+}
