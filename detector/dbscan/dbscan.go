@@ -1,0 +1,78 @@
+// Package dbscan finds dense clusters of points, with the DBSCAN method of Ester, Kriegel, Sander and Xu (1996).
+//
+// Two points are neighbours if their Euclidean distance is at most eps. A point with at least minPoints neighbours,
+// itself included, is a core point. Core points that are neighbours share a cluster. Any other point joins the
+// cluster of a neighbouring core point, or is noise. The result is exact; distances are compared as float64 squares.
+//
+// Points are grouped into cells, and gonum's k-d tree finds the cells near each cell. A heap of equal or nearly
+// equal points is a single cell whatever its size, and costs linear time. No list of neighbours is kept, so memory
+// is linear in the input.
+//
+// One eps serves all dimensions, so scale them alike first. As with any spatial index, time tends to quadratic when
+// points are spread evenly over more than about 15 dimensions. A call takes at most 16,777,216 points of 1,024
+// dimensions.
+package dbscan
+
+import (
+	"errors"
+	"fmt"
+	"math"
+)
+
+// Noise is the label of a point that is in no cluster.
+const Noise = -1
+
+const (
+	maxPoints     = 1 << 24
+	maxDimensions = 1024
+	// Outside these bounds the square of eps would underflow or overflow.
+	minEps, maxEps = 1e-150, 1e150
+)
+
+// Cluster returns each point's cluster, or [Noise]. Clusters are numbered from 0 in the order of their first core
+// points, and a point on the border of several joins the lowest-numbered, so equal input gives equal labels.
+//
+// The points must be of equal length and finite, eps 0 or from 1e-150 to 1e150, and minPoints at least 1. No points
+// give no labels. Cluster neither changes nor keeps the points, and is safe for concurrent use.
+func Cluster(points [][]float64, eps float64, minPoints int) (labels []int, err error) {
+	if err := validate(points, eps, minPoints); err != nil {
+		return nil, fmt.Errorf("dbscan: %w", err)
+	}
+	if len(points) == 0 {
+		return []int{}, nil
+	}
+	c := newClustering(newIndex(points, eps*eps), minPoints)
+	c.findCores()
+	c.linkCores()
+	labels = c.labelCores()
+	c.labelBorders(labels)
+	return labels, nil
+}
+
+func validate(points [][]float64, eps float64, minPoints int) error {
+	switch {
+	case math.IsNaN(eps) || eps > maxEps || (eps < minEps && eps != 0):
+		return fmt.Errorf("eps is %v, want 0 or %v to %v", eps, minEps, maxEps)
+	case minPoints < 1:
+		return fmt.Errorf("minPoints is %d, want at least 1", minPoints)
+	case len(points) > maxPoints:
+		return fmt.Errorf("%d points, want at most %d", len(points), maxPoints)
+	case len(points) == 0:
+		return nil
+	case len(points[0]) == 0:
+		return errors.New("point 0 has no dimensions")
+	case len(points[0]) > maxDimensions:
+		return fmt.Errorf("%d dimensions, want at most %d", len(points[0]), maxDimensions)
+	}
+	for i, p := range points {
+		if len(p) != len(points[0]) {
+			return fmt.Errorf("point %d has %d dimensions, but point 0 has %d", i, len(p), len(points[0]))
+		}
+		for j, v := range p {
+			if math.IsNaN(v - v) { // also true of the infinities
+				return fmt.Errorf("point %d, dimension %d is %v, want a finite number", i, j, v)
+			}
+		}
+	}
+	return nil
+}
