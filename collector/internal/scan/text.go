@@ -1,0 +1,134 @@
+package scan
+
+import (
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// Word takes the text before the first space off s.
+func Word(s string) (word, rest string) {
+	if i := strings.IndexByte(s, ' '); i >= 0 {
+		return s[:i], s[i+1:]
+	}
+	return s, ""
+}
+
+// SkipSpace removes leading spaces and tabs.
+func SkipSpace(s string) string {
+	for s != "" && (s[0] == ' ' || s[0] == '\t') {
+		s = s[1:]
+	}
+	return s
+}
+
+// ClosingQuote returns the index of the first quote that no backslash escapes, or -1.
+func ClosingQuote(s string) int {
+	for from := 0; ; {
+		i := strings.IndexByte(s[from:], '"')
+		if i < 0 {
+			return -1
+		}
+		i += from
+		run := i
+		for run > from && s[run-1] == '\\' {
+			run--
+		}
+		if (i-run)%2 == 0 {
+			return i
+		}
+		from = i + 1
+	}
+}
+
+// ValidUTF8 replaces invalid bytes, so that no later stage has to care.
+func ValidUTF8(s string) string {
+	if utf8.ValidString(s) {
+		return s
+	}
+	return strings.ToValidUTF8(s, "\uFFFD")
+}
+
+// Unescape undoes the backslash escapes of nginx, Apache and JSON, which do not conflict.
+// An unknown escape stays as it is.
+func Unescape(s string) string {
+	i := strings.IndexByte(s, '\\')
+	if i < 0 {
+		return s
+	}
+	var b strings.Builder
+	b.Grow(len(s))
+	for ; i >= 0; i = strings.IndexByte(s, '\\') {
+		b.WriteString(s[:i])
+		s = s[i+writeEscape(&b, s[i:]):]
+	}
+	b.WriteString(s)
+	return ValidUTF8(b.String())
+}
+
+// writeEscape writes what the escape at the start of s stands for, and returns its length.
+func writeEscape(b *strings.Builder, s string) int {
+	const names, values = `"\/ntrbfv`, "\"\\/\n\t\r\b\f\v"
+	if len(s) > 1 {
+		for i := range len(names) {
+			if names[i] == s[1] {
+				b.WriteByte(values[i])
+				return 2
+			}
+		}
+	}
+	if c, ok := hexAfter(s, `\x`, 2); ok {
+		b.WriteByte(byte(c))
+		return 4
+	}
+	r, ok := hexAfter(s, `\u`, 4)
+	if !ok {
+		b.WriteByte('\\')
+		return 1
+	}
+	if low, ok := hexAfter(s[6:], `\u`, 4); ok && utf16.DecodeRune(r, low) != utf8.RuneError {
+		b.WriteRune(utf16.DecodeRune(r, low))
+		return 12
+	}
+	b.WriteRune(r)
+	return 6
+}
+
+// UnescapeHex undoes escapes made of a mark and two hex digits: "%" in URLs, "#" in HAProxy.
+func UnescapeHex(s, mark string) string {
+	i := strings.Index(s, mark)
+	if i < 0 {
+		return s
+	}
+	var b strings.Builder
+	b.Grow(len(s))
+	for ; i >= 0; i = strings.Index(s, mark) {
+		b.WriteString(s[:i])
+		if c, ok := hexAfter(s[i:], mark, 2); ok {
+			b.WriteByte(byte(c))
+			i += 2
+		} else {
+			b.WriteString(mark)
+		}
+		s = s[i+len(mark):]
+	}
+	b.WriteString(s)
+	return ValidUTF8(b.String())
+}
+
+func hexAfter(s, prefix string, digits int) (value rune, ok bool) {
+	if s, ok = strings.CutPrefix(s, prefix); !ok || len(s) < digits {
+		return 0, false
+	}
+	for i := range digits {
+		switch c := s[i]; {
+		case IsDigit(c):
+			value = value<<4 | rune(c-'0')
+		case c|0x20 >= 'a' && c|0x20 <= 'f':
+			value = value<<4 | rune(c|0x20-'a'+10)
+		default:
+			return 0, false
+		}
+	}
+	return value, true
+}
