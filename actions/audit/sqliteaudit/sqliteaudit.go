@@ -1,0 +1,116 @@
+// Package sqliteaudit keeps the audit in one SQLite file, in a table that sqlite3 can query.
+package sqliteaudit
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/levee/levee/actions/audit"
+	"github.com/levee/levee/internal/sqlite"
+	"github.com/levee/levee/schemas"
+)
+
+const applicationID = 0x6c766175 // "lvau"
+
+// pruneBatch keeps each transaction of a long prune short, so that appends get their turn.
+const pruneBatch = 2000
+
+type database struct{ db *sql.DB }
+
+// Open gives the audit at path, creating it for its owner alone if there is none.
+// A damaged file, or one from a newer levee, is refused and left as it was.
+func Open(path string) (audit.Log, error) {
+	db, err := sqlite.Open(path, sqlite.Schema{ApplicationID: applicationID, Migrations: []string{version1}})
+	if err != nil {
+		return nil, fmt.Errorf("audit: %w", err)
+	}
+	return &database{db: db}, nil
+}
+
+func (d *database) Append(ctx context.Context, records []schemas.AuditRecord) error {
+	insert := "INSERT INTO audit (" + columns + ") VALUES (" + placeholders(strings.Count(columns, ",")+1) + ")" +
+		" ON CONFLICT (id, kind) DO NOTHING"
+	err := sqlite.Transact(ctx, d.db, func(tx *sql.Tx) error { return sqlite.ExecEach(ctx, tx, insert, records, toRow) })
+	if err != nil {
+		return fmt.Errorf("append to the audit: %w", err)
+	}
+	return nil
+}
+
+func (d *database) Query(ctx context.Context, query audit.Query) ([]schemas.AuditRecord, error) {
+	if err := query.Validate(); err != nil {
+		return nil, err
+	}
+	statement, args := selection(query)
+	records, err := sqlite.Collect(ctx, d.db, fromRow, statement, args...)
+	if err != nil {
+		return nil, fmt.Errorf("query the audit: %w", err)
+	}
+	return records, nil
+}
+
+func selection(query audit.Query) (statement string, args []any) {
+	conditions := []string{"TRUE"}
+	where := func(condition string, values ...any) {
+		conditions, args = append(conditions, condition), append(args, values...)
+	}
+	if len(query.Digests) > 0 {
+		var digests []any
+		for _, digest := range query.Digests {
+			digests = append(digests, orNull(digest.String()))
+		}
+		in := " IN (" + placeholders(len(digests)) + ")"
+		where("(subject_hash"+in+" OR user_hash"+in+" OR device_hash"+in+")", slices.Repeat(digests, 3)...)
+	}
+	if query.ID != "" {
+		// No UTF-8 text holds the byte 0xff, so this range is exactly the ids with the prefix.
+		where("id >= ? AND id < ?", query.ID, query.ID+"\xff")
+	}
+	if query.Campaign != "" {
+		where("campaign = ?", query.Campaign)
+	}
+	// The conditions above select few rows. A unary plus keeps SQLite from preferring the index of a broad one.
+	broad := ""
+	if len(args) > 0 {
+		broad = "+"
+	}
+	if query.Kind != "" {
+		where(broad+"kind = ?", string(query.Kind))
+	}
+	if query.Site != "" {
+		where(broad+"site = ?", query.Site)
+	}
+	if !query.Since.IsZero() {
+		where(broad+"time >= ?", sqlite.Time(query.Since))
+	}
+	if !query.Until.IsZero() {
+		where(broad+"time < ?", sqlite.Time(query.Until))
+	}
+	statement = "SELECT " + columns + " FROM audit WHERE " + strings.Join(conditions, " AND ") +
+		" ORDER BY " + broad + "time DESC, id, kind LIMIT ?"
+	return statement, append(args, cmp.Or(query.Limit, audit.DefaultLimit))
+}
+
+func placeholders(count int) string { return "?" + strings.Repeat(",?", count-1) }
+
+func (d *database) Prune(ctx context.Context, before time.Time) error {
+	const statement = `DELETE FROM audit WHERE rowid IN
+		(SELECT rowid FROM audit WHERE time < ?1 AND (expires IS NULL OR expires < ?1) LIMIT ?2)`
+	for deleted := int64(pruneBatch); deleted == pruneBatch; {
+		result, err := d.db.ExecContext(ctx, statement, sqlite.Time(before), pruneBatch)
+		if err == nil {
+			deleted, err = result.RowsAffected()
+		}
+		if err != nil {
+			return fmt.Errorf("prune the audit: %w", err)
+		}
+	}
+	return nil
+}
+
+func (d *database) Close() error { return d.db.Close() }
