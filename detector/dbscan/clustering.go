@@ -2,15 +2,14 @@ package dbscan
 
 import "slices"
 
-// clustering is the state of one call. Each pass works on pairs of nearby cells, and compares only points that are
-// within eps of the other cell's box.
+// clustering is the state of one call. It makes three passes over the cells: to find the core points, to link them,
+// and to label the borders.
 type clustering struct {
 	*index
-	minPoints    int
-	count        []int32     // by point: neighbours found; exact below minPoints, where counting stops
-	parent       []int32     // by point: a union-find forest of the core points
-	states       []cellState // by cell
-	ours, theirs []int32     // scratch
+	minPoints int
+	count     []int32     // by point: neighbours found; exact below minPoints, where counting stops
+	parent    []int32     // by point: a union-find forest of the core points
+	states    []cellState // by cell
 }
 
 type cellState struct {
@@ -25,8 +24,6 @@ func newClustering(x *index, minPoints int) *clustering {
 		count:     make([]int32, len(x.points)),
 		parent:    make([]int32, len(x.points)),
 		states:    make([]cellState, len(x.cells)),
-		ours:      make([]int32, 0, cellSize),
-		theirs:    make([]int32, 0, cellSize),
 	}
 	for p := range c.parent {
 		c.parent[p] = int32(p)
@@ -39,21 +36,26 @@ func (c *clustering) isCore(p int32) bool { return int(c.count[p]) >= c.minPoint
 // findCores sorts each cell's members into cores and others.
 func (c *clustering) findCores() {
 	var a *cell
-	var doubtful []int32 // the end of a.members
-	visit := func(b *cell) bool {
+	var doubtful []int32
+	visit := func(b *cell, near []int32) bool {
 		if b != a {
-			c.countIn(b, a, doubtful)
-			doubtful = c.dropCores(doubtful)
+			c.countIn(b, near)
+		}
+		for len(doubtful) > 0 && c.isCore(doubtful[0]) {
+			doubtful = doubtful[1:]
 		}
 		return len(doubtful) > 0
 	}
+	sorted := make([]int32, 0, len(c.points))
 	for i := range c.cells {
 		a = &c.cells[i]
+		sorted = append(sorted[len(sorted):], a.members...)
 		c.countWithin(a)
-		if doubtful = c.dropCores(a.members); len(doubtful) > 0 {
-			c.visitNear(a, visit)
+		if doubtful = c.dropCores(sorted); len(doubtful) > 0 {
+			c.search(a, doubtful, len(c.cells), visit)
 		}
-		c.states[i] = cellState{cores: a.members[:len(a.members)-len(doubtful)], others: doubtful}
+		others := c.dropCores(sorted)
+		c.states[i] = cellState{cores: sorted[:len(sorted)-len(others)], others: others}
 	}
 }
 
@@ -70,38 +72,27 @@ func (c *clustering) dropCores(points []int32) []int32 {
 }
 
 func (c *clustering) countWithin(a *cell) {
+	if !a.tight {
+		c.countIn(a, a.members)
+		return
+	}
 	for _, p := range a.members {
-		if a.tight {
-			c.count[p] = int32(len(a.members))
-		} else {
-			c.countAmong(a.members, p)
-		}
+		c.count[p] = int32(len(a.members))
 	}
 }
 
-// countIn counts the neighbours in b of some members of a.
-func (c *clustering) countIn(b, a *cell, points []int32) {
-	c.ours = c.touching(c.ours[:0], points, b)
-	candidates := b.members
-	if len(c.ours) > 2 && !b.tight { // for fewer, narrowing costs more than it saves
-		c.theirs = c.touching(c.theirs[:0], b.members, a)
-		candidates = c.theirs
-	}
-	for _, p := range c.ours {
-		if b.tight && b.farthest(c.points[p]) <= c.reach {
+// countIn counts the neighbours in b of those points that are still in doubt.
+func (c *clustering) countIn(b *cell, points []int32) {
+	for _, p := range points {
+		switch {
+		case c.isCore(p):
+		case b.tight && b.farthest(c.points[p]) <= c.reach:
 			c.count[p] += int32(len(b.members))
-		} else {
-			c.countAmong(candidates, p)
-		}
-	}
-}
-
-func (c *clustering) countAmong(candidates []int32, p int32) {
-	point := c.points[p]
-	for _, q := range candidates {
-		if distance(point, c.points[q]) <= c.reach {
-			if c.count[p]++; c.isCore(p) {
-				return
+		default:
+			for range c.neighbours(p, b) {
+				if c.count[p]++; c.isCore(p) {
+					break
+				}
 			}
 		}
 	}
@@ -109,49 +100,45 @@ func (c *clustering) countAmong(candidates []int32, p int32) {
 
 // linkCores unites all core points that are neighbours.
 func (c *clustering) linkCores() {
-	for i := range c.cells {
-		c.linkWithin(&c.cells[i])
-	}
 	var a *cell
-	visit := func(b *cell) bool {
-		if b.number < a.number && len(c.states[b.number].cores) > 0 {
-			c.linkBetween(a, b)
-		}
+	visit := func(b *cell, near []int32) bool {
+		c.link(a, b, near)
 		return true
 	}
 	for i := range c.cells {
-		if a = &c.cells[i]; len(c.states[i].cores) > 0 {
-			c.visitNear(a, visit)
+		cores := c.states[i].cores
+		if a = &c.cells[i]; len(cores) == 0 {
+			continue
 		}
-	}
-}
-
-func (c *clustering) linkWithin(a *cell) {
-	cores := c.states[a.number].cores
-	groups := len(cores)
-	for i := 0; i < len(cores) && groups > 1; i++ {
-		for _, q := range cores[i+1:] {
-			if (a.tight || c.neighbours(cores[i], q)) && c.unite(cores[i], q) {
-				groups--
+		if a.tight {
+			for _, p := range cores {
+				c.unite(cores[0], p)
 			}
 		}
+		c.link(a, a, cores)
+		c.search(a, cores, i, visit) // later cells will look back at this one
 	}
 }
 
-func (c *clustering) linkBetween(a, b *cell) {
+// link unites some cores of a with their neighbouring cores in b.
+func (c *clustering) link(a, b *cell, cores []int32) {
 	ours, theirs := &c.states[a.number], &c.states[b.number]
-	ourUnion, theirUnion := c.isUnited(ours), c.isUnited(theirs)
-	if ourUnion && theirUnion && c.find(ours.cores[0]) == c.find(theirs.cores[0]) {
+	if len(theirs.cores) == 0 {
 		return
 	}
-	if c.ours = c.touching(c.ours[:0], ours.cores, b); len(c.ours) == 0 {
-		return
-	}
-	c.theirs = c.touching(c.theirs[:0], theirs.cores, a)
-	for _, p := range c.ours {
-		for _, q := range c.theirs {
-			if c.neighbours(p, q) && c.unite(p, q) && ourUnion && theirUnion {
+	united := c.isUnited(theirs)
+	for _, p := range cores {
+		if united && c.find(p) == c.find(theirs.cores[0]) {
+			if c.isUnited(ours) {
 				return
+			}
+			continue
+		}
+		for q := range c.neighbours(p, b) {
+			if c.isCore(q) {
+				if c.unite(p, q); united {
+					break
+				}
 			}
 		}
 	}
@@ -174,11 +161,9 @@ func (c *clustering) find(p int32) int32 {
 	return p
 }
 
-// unite reports whether p and q were apart.
-func (c *clustering) unite(p, q int32) bool {
+func (c *clustering) unite(p, q int32) {
 	p, q = c.find(p), c.find(q)
 	c.parent[max(p, q)] = min(p, q)
-	return p != q
 }
 
 // labelCores numbers the clusters, and labels every other point as noise.
@@ -202,10 +187,9 @@ func (c *clustering) labelCores() []int {
 // labelBorders gives each point that is not a core the lowest label of its neighbouring cores.
 func (c *clustering) labelBorders(labels []int) {
 	var candidates []int32
-	visit := func(b *cell) bool {
-		if cores := c.states[b.number].cores; len(cores) > 0 {
-			c.ours = c.touching(c.ours[:0], candidates, b)
-			for _, p := range c.ours {
+	visit := func(b *cell, near []int32) bool {
+		if len(c.states[b.number].cores) > 0 {
+			for _, p := range near {
 				labels[p] = c.lowestLabel(p, b, labels)
 			}
 		}
@@ -216,22 +200,23 @@ func (c *clustering) labelBorders(labels []int) {
 		candidates = append(candidates[:0], c.states[i].others...)
 		candidates = slices.DeleteFunc(candidates, func(p int32) bool { return c.count[p] == 1 })
 		if len(candidates) > 0 {
-			c.visitNear(&c.cells[i], visit)
+			c.search(&c.cells[i], candidates, len(c.cells), visit)
 		}
 	}
 }
 
 // lowestLabel returns the lowest of p's own label and those of its neighbouring cores in b.
 func (c *clustering) lowestLabel(p int32, b *cell, labels []int) int {
-	lowest := labels[p]
-	state := &c.states[b.number]
-	for _, q := range state.cores {
-		if lowest == Noise || labels[q] < lowest {
-			if c.neighbours(p, q) {
-				lowest = labels[q]
+	lowest, state := labels[p], &c.states[b.number]
+	united := c.isUnited(state)
+	if united && lowest != Noise && lowest <= labels[state.cores[0]] {
+		return lowest
+	}
+	for q := range c.neighbours(p, b) {
+		if c.isCore(q) && (lowest == Noise || labels[q] < lowest) {
+			if lowest = labels[q]; united {
+				break
 			}
-		} else if state.united {
-			break
 		}
 	}
 	return lowest

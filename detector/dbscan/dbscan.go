@@ -41,7 +41,7 @@ func Cluster(points [][]float64, eps float64, minPoints int) (labels []int, err 
 	if len(points) == 0 {
 		return []int{}, nil
 	}
-	c := newClustering(newIndex(points, eps*eps), minPoints)
+	c := newClustering(newIndex(points, eps), minPoints)
 	c.findCores()
 	c.linkCores()
 	labels = c.labelCores()

@@ -165,7 +165,7 @@ func TestLeavesPointsAlone(t *testing.T) {
 func TestAHeapIsOneCell(t *testing.T) {
 	for _, jitter := range []float64{0, 0.001} {
 		largest := 0
-		for _, c := range newIndex(botnet(1000, jitter), 0.25).cells {
+		for _, c := range newIndex(botnet(1000, jitter), 0.5).cells {
 			largest = max(largest, len(c.members))
 		}
 		if largest < 900 {
@@ -208,6 +208,16 @@ func BenchmarkBotnet(b *testing.B) {
 					}
 				}
 			})
+		}
+	}
+}
+
+func BenchmarkUniform(b *testing.B) {
+	r := rand.New(rand.NewPCG(1, 2))
+	points := generate(50_000, 8, func(int, int) float64 { return r.Float64() })
+	for b.Loop() {
+		if _, err := Cluster(points, 0.3, 10); err != nil {
+			b.Fatal(err)
 		}
 	}
 }

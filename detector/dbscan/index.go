@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// cellSize is the most points in a cell that is not tight.
+	// cellSize is the most points in a cell that is not tight, and at most the bits of a mask.
 	cellSize = 32
 	// maxMidpointDepth is where splitting turns to medians, so that no spacing of points makes the tree a list.
 	maxMidpointDepth = 48
@@ -20,10 +20,14 @@ const (
 type cell struct {
 	box
 	members []int32 // point numbers
+	packed  []quad  // unless tight: the members' coordinates, four members side by side
 	number  int     // place in index.cells
 	tight   bool    // all members are neighbours of each other
 	next    plane   // what separates this cell from the following one
 }
+
+// quad is one coordinate of four points.
+type quad [4]float64
 
 // plane is a split at some depth of the tree. Points before it are at most value on the axis, those after at least.
 type plane struct {
@@ -35,19 +39,22 @@ type plane struct {
 type index struct {
 	points [][]float64
 	reach  float64 // eps squared
+	radius float64 // eps, widened so that rounding cannot make a plane hide a neighbour
 	cells  []cell
 	tree   *kdtree.Tree
 	keeper keeper
+	stack  []int32   // the points of a search, for each level that it has descended
 	spare  []float64 // unused room for boxes
 }
 
-func newIndex(points [][]float64, reach float64) *index {
-	x := &index{points: points, reach: reach}
+func newIndex(points [][]float64, eps float64) *index {
+	x := &index{points: points, reach: eps * eps, radius: max(eps, minEps) * (1 + 1e-9)}
 	members := make([]int32, len(points))
 	for i := range members {
 		members[i] = int32(i)
 	}
 	x.split(members, x.newBox(), 0)
+	x.pack()
 	x.tree = kdtree.New(cellList(x.cells), false)
 	return x
 }
@@ -66,7 +73,7 @@ func (x *index) newBox() box {
 func (x *index) split(members []int32, b box, depth int) {
 	b.fit(x.points, members)
 	if tight := distance(b.low, b.high) <= x.reach; tight || len(members) <= cellSize {
-		x.cells = append(x.cells, cell{b, members, len(x.cells), tight, plane{depth: math.MaxInt}})
+		x.cells = append(x.cells, cell{box: b, members: members, number: len(x.cells), tight: tight, next: plane{depth: math.MaxInt}})
 		return
 	}
 	cut := plane{axis: b.widest(), depth: depth}
@@ -102,25 +109,29 @@ func (x *index) splitAtMedian(members []int32, axis int) (before int, value floa
 	return before, x.points[members[before]][axis]
 }
 
-// visitNear calls visit for the cells within eps of a, itself included, until it returns false.
-func (x *index) visitNear(a *cell, visit func(*cell) bool) {
-	x.keeper = keeper{reach: x.reach, visit: visit}
-	x.tree.NearestSet(&x.keeper, a)
-}
-
-// touches reports whether point p is within eps of a cell's box.
-func (x *index) touches(p int32, c *cell) bool {
-	return gap(x.points[p], x.points[p], c.low, c.high) <= x.reach
-}
-
-// touching appends to found those of the points that are within eps of a cell's box.
-func (x *index) touching(found, points []int32, c *cell) []int32 {
-	for _, p := range points {
-		if x.touches(p, c) {
-			found = append(found, p)
+// pack copies the coordinates of the cells that are scanned point by point, so that a scan reads memory in order.
+func (x *index) pack() {
+	dims := len(x.points[0])
+	size := func(c *cell) int {
+		if c.tight {
+			return 0
+		}
+		return (len(c.members) + 3) / 4 * dims
+	}
+	total := 0
+	for i := range x.cells {
+		total += size(&x.cells[i])
+	}
+	room := make([]quad, total)
+	for i := range x.cells {
+		c := &x.cells[i]
+		if c.packed, room = room[:size(c)], room[size(c):]; c.tight {
+			continue
+		}
+		for m, p := range c.members {
+			for j, v := range x.points[p] {
+				c.packed[m/4*dims+j][m%4] = v
+			}
 		}
 	}
-	return found
 }
-
-func (x *index) neighbours(p, q int32) bool { return distance(x.points[p], x.points[q]) <= x.reach }

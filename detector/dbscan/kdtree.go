@@ -38,12 +38,14 @@ func (l cellList) Pivot(kdtree.Dim) (first int) {
 // keeper passes on the cells that a search finds and stores none, so its heap stays empty.
 type keeper struct {
 	kdtree.Heap
-	reach float64
-	visit func(*cell) bool
+	reach  float64
+	points []int32
+	limit  int
+	visit  visitor
 }
 
 func (k *keeper) Keep(found kdtree.ComparableDist) {
-	if found.Dist <= k.reach && !k.visit(found.Comparable.(*cell)) {
+	if b := found.Comparable.(*cell); found.Dist <= k.reach && b.number < k.limit && !k.visit(b, k.points) {
 		k.reach = -1 // nothing is this near, so the search unwinds
 	}
 }
