@@ -111,7 +111,7 @@ func (m *merger) fill(c *cursor, n int) {
 }
 
 // plausibleKey is the time of the first event, unless most of those after it are earlier. Then its stamp
-// is wrong, and it is due with the earliest of its neighbours that is not itself far off.
+// is wrong, and it is due with the earliest of them.
 func plausibleKey(events []schemas.Event) int64 {
 	var buffer [lookahead]int64
 	keys := buffer[:min(len(events), lookahead)]

@@ -34,6 +34,7 @@ const (
 	syslog
 	cri
 	docker
+	compose
 	shipper
 
 	logFormat
@@ -68,6 +69,7 @@ var kindNames = [kinds][]string{
 	syslog:        {"syslog", "rsyslog", "logstash-plain"},
 	cri:           {"cri", "cri-partial"},
 	docker:        {"docker-json-file"},
+	compose:       {"docker-compose"},
 	shipper:       {"shipper-json", "filebeat", "fluent-bit", "logstash-json", "vector"},
 	logFormat:     {"log_format"},
 	jsonFields:    {"json_fields"},

@@ -1,60 +1,242 @@
 // Package format turns the lines of gateways and log shippers into events.
+//
+// Each line's format is told from its first bytes, which the gateway wrote. Nothing searches a line for
+// something that looks like a format, because most of a line is the client's to choose.
 package format
 
 import (
+	"errors"
 	"net/netip"
+	"slices"
 	"strings"
-	"time"
 
+	"github.com/levee/levee/collector/internal/jsonscan"
 	"github.com/levee/levee/collector/internal/lines"
 	"github.com/levee/levee/collector/internal/scan"
 	"github.com/levee/levee/schemas"
 )
 
-// Options mirrors collector.Options.
-type Options struct {
-	Format         string
-	LogFormat      string
-	JSONFields     map[string]string
-	W3CFields      []string
-	Zone           *time.Location
-	TrustedProxies []netip.Prefix
-	TrustIdentity  bool
-	Site           string
-}
+const bom = "\uFEFF"
+
+// Parser reads one stream.
 type Parser struct {
+	// Forwarding is gathered only while no proxy is trusted.
 	Forwarding Forwarding
-	proxies    []netip.Prefix
-	site       string
-	trust      bool
-	clock      scan.Clock
-	headOrder  headOrder
-	last       kind
+
+	// From the options.
+	asked         string
+	accepted      kindSet
+	template      *matcher
+	json          *jsonTables
+	proxies       []netip.Prefix
+	trustIdentity bool
+	site          string
+
+	// What the stream has shown.
+	clock, utcClock scan.Clock
+	w3c             *w3cLayout
+	headOrder       headOrder
+	unfinished      map[streamKey]*fragments
+	seen            kindSet
+	last            kind
+	lastEnvelopes   [maxEnvelopes]kind
+
+	// The line being read.
+	events     []schemas.Event
+	envelopes  [maxEnvelopes]kind // outermost first
+	depth      int
+	record     record
+	scanner    jsonscan.Scanner
+	attributes []jsonscan.Hit
 }
 
-func New(o Options) (*Parser, error) {
-	return &Parser{proxies: o.TrustedProxies, site: o.Site, trust: o.TrustIdentity}, nil
-}
-func (p *Parser) Format() string   { return p.last.String() }
-func (p *Parser) Seen() []string   { return []string{p.last.String()} }
-func (p *Parser) Tried() string    { return "combined" }
-func (p *Parser) Unfinished() bool { return false }
-func Trim(s string) string         { return strings.TrimSpace(s) }
+// Parse appends the events of one line.
 func (p *Parser) Parse(line string, events []schemas.Event) ([]schemas.Event, error) {
-	if len(line) > lines.Max {
+	// The limit comes before the work of checking the text.
+	if len(line) > lines.Max && len(trimEnding(line)) > lines.Max {
 		return events, ErrTooLong
 	}
-	if line = Trim(line); line == "" {
-		return events, nil
+	p.events = events
+	err := p.read(scan.ValidUTF8(line))
+	events, p.events = p.events, nil
+	return events, err
+}
+
+// trimEnding removes one BOM and one line ending, so that the stub of a long line stays too long.
+func trimEnding(line string) string {
+	return strings.TrimSuffix(strings.TrimSuffix(strings.TrimPrefix(line, bom), "\n"), "\r")
+}
+
+// trim removes spaces, NULs, other control characters and BOMs from both ends.
+func trim(line string) string {
+	for line != "" {
+		switch {
+		case line[0] <= ' ':
+			line = line[1:]
+		case line[0] == bom[0] && strings.HasPrefix(line, bom):
+			line = line[len(bom):]
+		case line[len(line)-1] <= ' ':
+			line = line[:len(line)-1]
+		default:
+			return line
+		}
 	}
-	e := schemas.Event{Authenticated: p.trust}
-	k, err := p.parseCLF(line, &e)
+	return ""
+}
+
+// read reads a line, or the content of an envelope.
+func (p *Parser) read(raw string) error {
+	line := trim(raw)
+	if line == "" {
+		return nil
+	}
+	if p.template != nil {
+		if err := p.readTemplate(line, raw); !errors.Is(err, errNoMatch) {
+			return err
+		}
+	}
+	switch {
+	case line[0] == '#':
+		return p.readComment(line)
+	case line[0] == '{':
+		return p.readJSON(line)
+	case line[0] == '[' && isArray(line):
+		return p.readArray(line)
+	}
+	if wrapped, err := p.unwrapText(line); wrapped {
+		return err
+	}
+	err := error(errNoMatch)
+	if p.template == nil {
+		e := p.newEvent()
+		var k kind
+		k, err = p.parseText(line, e)
+		err = p.finish(e, k, err)
+	}
+	if err != nil && isErrorLog(line) {
+		return errErrorLog
+	}
+	return err
+}
+
+func (p *Parser) readTemplate(line, raw string) error {
+	e := p.newEvent()
+	err := p.parseTemplate(line, e)
+	if errors.Is(err, errNoMatch) && len(raw) != len(line) {
+		// An empty value at either end leaves a space that the format needs.
+		err = p.parseTemplate(trimEnding(raw), e)
+	}
+	return p.finish(e, logFormat, err)
+}
+
+func (p *Parser) parseText(line string, e *schemas.Event) (kind, error) {
+	if startsWithDate(line) {
+		return p.parseW3C(line, e)
+	}
+	if p.w3c != nil {
+		// The date need not come first.
+		if k, err := p.parseW3C(line, e); err == nil {
+			return k, nil
+		}
+		*e = schemas.Event{}
+	}
+	if isEnvoy(line) {
+		return p.parseEnvoy(line, e)
+	}
+	word, rest := scan.Word(line)
+	switch {
+	case strings.HasPrefix(rest, "-"):
+	case len(rest) > 3 && rest[0] == '[' && rest[3] == '/':
+		return p.parseHAProxy(word, rest, e)
+	case isALB(word, rest):
+		return p.parseALB(rest, e)
+	}
+	return p.parseCLF(line, e)
+}
+
+func isArray(line string) bool {
+	rest := scan.SkipSpace(line[1:])
+	return rest == "]" || rest != "" && (rest[0] == '{' || rest[0] == '[' || rest[0] == '"')
+}
+
+// isErrorLog recognises the error logs of nginx and Apache, to name the cause.
+func isErrorLog(line string) bool {
+	return len(line) > 24 && (line[4] == '/' && line[7] == '/' && line[19:21] == " [" ||
+		line[0] == '[' && line[4] == ' ' && scan.Month(line[5:8]) != 0)
+}
+
+// newEvent appends an event, which is large, to be filled in place. Every call is followed by finish.
+func (p *Parser) newEvent() *schemas.Event {
+	n := len(p.events)
+	p.events = slices.Grow(p.events, 1)[:n+1]
+	p.events[n] = schemas.Event{}
+	return &p.events[n]
+}
+
+// finish completes the newest event, or takes it back if there is an error.
+func (p *Parser) finish(e *schemas.Event, k kind, err error) error {
+	if err == nil && !p.accepted.has(k) {
+		err = errOtherFormat
+	}
 	if err != nil {
-		return events, err
+		p.events = p.events[:len(p.events)-1]
+		return err
 	}
 	if e.Site == "" {
 		e.Site = p.site
 	}
-	p.last = k
-	return append(events, e), nil
+	e.Authenticated = p.trustIdentity
+	p.last, p.lastEnvelopes = k, [maxEnvelopes]kind{}
+	p.seen |= 1 << k
+	for i, envelope := range p.envelopes[:p.depth] {
+		p.lastEnvelopes[i] = envelope
+		p.seen |= 1 << envelope
+	}
+	return nil
 }
+
+// Format describes the latest event's format and envelopes.
+func (p *Parser) Format() string {
+	if p.last == none {
+		return ""
+	}
+	name := p.last.String()
+	for _, envelope := range slices.Backward(p.lastEnvelopes[:]) {
+		if envelope != none {
+			name += " in " + envelope.String()
+		}
+	}
+	return name
+}
+
+// Seen lists the formats and envelopes that have given events.
+func (p *Parser) Seen() []string {
+	var names []string
+	for k := none + 1; k < kinds; k++ {
+		if p.seen.has(k) {
+			names = append(names, k.String())
+		}
+	}
+	return names
+}
+
+// Tried says what the parser looks for.
+func (p *Parser) Tried() string {
+	switch {
+	case p.template != nil:
+		return "the given log_format, bare and in every envelope"
+	case p.accepted != ^kindSet(0):
+		return "the format " + p.asked + ", bare and in every envelope"
+	}
+	var names []string
+	if p.json != nil && p.json.user != nil {
+		names = append(names, "the given json_fields")
+	}
+	for k := none + 1; k <= leveeEvent; k++ {
+		names = append(names, k.String())
+	}
+	return strings.Join(names, ", ") + ", bare and in every envelope (describe another with --log-format or --json-field)"
+}
+
+// Unfinished reports whether fragments are waiting for the end of their line.
+func (p *Parser) Unfinished() bool { return len(p.unfinished) > 0 }

@@ -1,7 +1,205 @@
-// Package jsonscan picks values out of JSON in one pass.
+// Package jsonscan picks chosen values out of a JSON line in one pass, without copying or reflection.
+//
+// It is lenient where gateways are sloppy: nginx writes \xHH escapes, and for an unquoted variable that has
+// no value it writes a dash or nothing. A general decoder would lose those lines.
 package jsonscan
 
-import "errors"
+import (
+	"errors"
+	"iter"
+	"strconv"
+	"strings"
 
-// ErrTooDeep refuses deep nesting.
-var ErrTooDeep = errors.New("JSON is nested deeper than 32 levels")
+	"github.com/levee/levee/collector/internal/scan"
+)
+
+// MaxDepth is the deepest nesting of objects and arrays that is read.
+const MaxDepth = 32
+
+// Causes for which JSON is refused.
+var (
+	ErrTooDeep = errors.New("JSON is nested deeper than 32 levels")
+	ErrSyntax  = errors.New("JSON is malformed or cut short (each record must be on one line)")
+)
+
+// Hit is a value that was asked for.
+type Hit struct {
+	Slot int
+	// Raw is the value as written, with its quotes or brackets. It is empty for null.
+	Raw string
+}
+
+// Scanner holds the hits of the latest scan, in the order in which their values end.
+type Scanner struct {
+	Hits    []Hit
+	text    string
+	tooDeep bool
+}
+
+// Scan checks that text is one JSON value, and collects what keys asks for. Keys may be nil.
+func (s *Scanner) Scan(text string, keys *Keys) error {
+	s.Hits, s.text, s.tooDeep = s.Hits[:0], text, false
+	var root *node
+	if keys != nil {
+		root = &keys.root
+	}
+	end := s.value(skipSpace(text, 0), root, 0)
+	switch {
+	case s.tooDeep:
+		return ErrTooDeep
+	case end < 0 || skipSpace(text, end) != len(text):
+		return ErrSyntax
+	}
+	return nil
+}
+
+// value returns the end of the value that starts at i, or -1. So do the functions below it.
+func (s *Scanner) value(i int, n *node, depth int) int {
+	text := s.text
+	if i >= len(text) {
+		return -1
+	}
+	var end int
+	switch c := text[i]; {
+	case c == '"':
+		end = stringEnd(text, i+1)
+	case c != '{' && c != '[':
+		for end = i; end < len(text) && !endsBareValue(text[end]); {
+			end++
+		}
+	case depth == MaxDepth:
+		s.tooDeep = true
+		return -1
+	case c == '{':
+		end = s.object(i+1, n, depth+1)
+	default:
+		end = s.array(i+1, n, depth+1)
+	}
+	if n != nil && n.slot != 0 && end >= 0 {
+		raw := text[i:end]
+		if raw == "null" {
+			raw = ""
+		}
+		s.Hits = append(s.Hits, Hit{n.slot, raw})
+	}
+	return end
+}
+
+func (s *Scanner) object(i int, n *node, depth int) int {
+	text := s.text
+	if i = skipSpace(text, i); at(text, i) == '}' {
+		return i + 1
+	}
+	for at(text, i) == '"' {
+		end := stringEnd(text, i+1)
+		if end < 0 {
+			break
+		}
+		child := n.find(text[i+1 : end-1])
+		if i = skipSpace(text, end); at(text, i) != ':' {
+			break
+		}
+		if i = s.value(skipSpace(text, i+1), child, depth); i < 0 {
+			break
+		}
+		if i = skipSpace(text, i); at(text, i) == '}' {
+			return i + 1
+		} else if at(text, i) != ',' {
+			break
+		}
+		i = skipSpace(text, i+1)
+	}
+	return -1
+}
+
+func (s *Scanner) array(i int, n *node, depth int) int {
+	text := s.text
+	for index := 0; ; index++ {
+		var child *node
+		if n != nil && n.count > 0 && index < 100 {
+			child = n.child(strconv.Itoa(index))
+		}
+		if i = s.value(skipSpace(text, i), child, depth); i < 0 {
+			return -1
+		}
+		if i = skipSpace(text, i); at(text, i) == ']' {
+			return i + 1
+		} else if at(text, i) != ',' {
+			return -1
+		}
+		i++
+	}
+}
+
+func stringEnd(text string, i int) int {
+	n := strings.IndexByte(text[i:], '"')
+	if n > 0 && text[i+n-1] == '\\' {
+		n = scan.ClosingQuote(text[i:])
+	}
+	if n < 0 {
+		return -1
+	}
+	return i + n + 1
+}
+
+func endsBareValue(c byte) bool {
+	return c <= ' ' || c == ',' || c == '}' || c == ']' || c == '"'
+}
+
+func skipSpace(text string, i int) int {
+	for i < len(text) && text[i] <= ' ' {
+		i++
+	}
+	return i
+}
+
+func at(text string, i int) byte {
+	if i < len(text) {
+		return text[i]
+	}
+	return 0
+}
+
+// Elements yields the raw elements of an array that has been scanned. Any other value has none.
+func Elements(array string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		s := Scanner{text: array}
+		for i := 0; at(array, i) == '[' && i == 0 || at(array, i) == ','; {
+			start := skipSpace(array, i+1)
+			end := s.value(start, nil, 0)
+			if end < 0 || end > start && !yield(array[start:end]) {
+				return
+			}
+			i = skipSpace(array, end)
+		}
+	}
+}
+
+// Text returns a raw string or number as text. An array, such as a repeated header, gives its first
+// element, and an object gives nothing.
+func Text(raw string) string {
+	switch at(raw, 0) {
+	case '"':
+		return scan.Unescape(raw[1 : len(raw)-1])
+	case '[':
+		if i := skipSpace(raw, 1); raw[i] == '"' {
+			return Text(raw[i:stringEnd(raw, i+1)])
+		}
+		return ""
+	case '{':
+		return ""
+	}
+	return raw
+}
+
+// List is Text for a header whose repeats form one list.
+func List(raw string) string {
+	if at(raw, 0) != '[' || !strings.Contains(raw, ",") {
+		return Text(raw)
+	}
+	var parts []string
+	for element := range Elements(raw) {
+		parts = append(parts, Text(element))
+	}
+	return strings.Join(parts, ",")
+}
