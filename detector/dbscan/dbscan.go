@@ -4,7 +4,7 @@
 // itself included, is a core point. Core points that are neighbours share a cluster. Any other point joins the
 // cluster of a neighbouring core point, or is noise. The result is exact; distances are compared as float64 squares.
 //
-// Points are grouped into cells, and gonum's k-d tree finds the cells near each cell. A heap of equal or nearly
+// Points are grouped into cells, and the cells are indexed in gonum's k-d tree. A heap of equal or nearly
 // equal points is a single cell whatever its size, and costs linear time. No list of neighbours is kept, so memory
 // is linear in the input.
 //

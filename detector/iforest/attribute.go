@@ -37,9 +37,9 @@ func (f *Forest) Attribute(row []float32, weights []float64) {
 }
 
 func (f *Forest) creditCuts(t *tree, row []float32, weights []float64) {
-	for at := uint64(1); at < 1<<f.depth && t.threshold[at] != uncut; {
-		feature := t.feature[at]
-		next := descend(at, t.threshold[at], key(row[feature]))
+	for at := uint64(1); at < 1<<f.depth && t.cuts[at] != uncut; {
+		feature := t.cuts[at].feature()
+		next := t.cuts[at].descend(at, shiftedKey(row[feature]))
 		weights[feature] += float64(f.expected[t.size[at]]) - float64(f.expected[t.size[next]]) - pathUnit
 		at = next
 	}

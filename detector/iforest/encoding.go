@@ -57,17 +57,17 @@ func appendFloat(data []byte, v float32) []byte {
 }
 
 func (f *Forest) appendBranch(data []byte, t *tree, at int) []byte {
-	if at >= 1<<f.depth || t.threshold[at] == uncut {
+	if at >= 1<<f.depth || t.cuts[at] == uncut {
 		return binary.LittleEndian.AppendUint16(data, t.size[at])
 	}
-	data = binary.LittleEndian.AppendUint16(append(data, 0, 0), t.feature[at])
-	data = appendFloat(data, unkey(t.threshold[at]))
+	data = binary.LittleEndian.AppendUint16(append(data, 0, 0), t.cuts[at].feature())
+	data = appendFloat(data, unkey(t.cuts[at].threshold()))
 	return f.appendBranch(f.appendBranch(data, t, 2*at), t, 2*at+1)
 }
 
 // UnmarshalBinary replaces f, which must not be in use, with a saved forest. On failure it leaves f as it was, and
 // the error wraps [ErrCorrupt] or [ErrNewerFormat]. The data need not be trusted: every field is checked, and no
-// input makes it allocate more than 32 MiB. Compare [Forest.Features] with your rows afterwards.
+// input makes it allocate more than 33 MiB. Compare [Forest.Features] with your rows afterwards.
 func (f *Forest) UnmarshalBinary(data []byte) error {
 	switch {
 	case !bytes.HasPrefix(data, []byte(magic)):
@@ -180,6 +180,6 @@ func (d *decoder) branch(f *Forest, t *tree, at, depth int) (int, error) {
 		}
 		size += rows
 	}
-	t.threshold[at], t.feature[at], t.size[at] = key(threshold), uint16(feature), uint16(size)
+	t.cuts[at], t.size[at] = newCut(uint16(feature), key(threshold)), uint16(size)
 	return size, nil
 }

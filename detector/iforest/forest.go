@@ -11,7 +11,7 @@
 // [Options.Novelty] adds that.
 //
 // A forest has at most 1,024 trees, 4,096 rows in a sample, 1,048,576 rows in all samples together, and 4,096
-// features. The default forest takes about 350 KB. Scoring is fastest with up to 256 features and samples of up to 256.
+// features. The default forest takes about 420 KB. Scoring is fastest with up to 256 features and samples of up to 256.
 package iforest
 
 import (
@@ -32,8 +32,8 @@ const (
 	// pathUnit is one step of a path. Lengths are fixed-point, so sums are the same in any order.
 	pathUnit = 1 << 20
 
-	// uncut is the threshold of a position that holds no cut. No key exceeds it, so every row goes left.
-	uncut = math.MaxUint32
+	// uncut fills a position that holds no cut. No key exceeds its threshold, so every row goes left.
+	uncut cut = math.MaxUint32 << 32
 )
 
 // Forest is a trained model, made by [Train] or [Forest.UnmarshalBinary]. Scoring never changes it, so any number of
@@ -50,11 +50,28 @@ type Forest struct {
 // tree is a complete binary tree: the root is position 1 and the children of i are 2i and 2i+1. A branch that ends
 // early is padded with uncut positions, so every walk takes the same number of steps and never has to branch.
 type tree struct {
-	threshold []uint32 // by position: rows with a greater key go right
-	feature   []uint16 // by position
-	size      []uint16 // by position, the bottom level included: how many sampled rows came here
-	path      []uint32 // by place in the bottom level: the path length of a row that ends there
+	cuts []cut    // by position
+	size []uint16 // by position, the bottom level included: how many sampled rows came here
+	path []uint32 // by place in the bottom level: the path length of a row that ends there
 }
+
+// cut sends a row right if its key for a feature exceeds a threshold. Both are in one word, to be read in one load.
+type cut uint64
+
+func newCut(feature uint16, threshold uint32) cut { return cut(threshold)<<32 | cut(feature) }
+
+func (c cut) feature() uint16   { return uint16(c) }
+func (c cut) threshold() uint32 { return uint32(c >> 32) }
+
+// descend returns the child of a position for a key given in the upper half of a word, like the threshold. It
+// compiles to a subtraction and an add with carry.
+func (c cut) descend(at, shifted uint64) uint64 {
+	_, right := bits.Sub64(uint64(c), shifted, 0)
+	at, _ = bits.Add64(at, at, right)
+	return at
+}
+
+func shiftedKey(v float32) uint64 { return uint64(key(v)) << 32 }
 
 // Features returns the length of the rows that the forest scores.
 func (f *Forest) Features() int { return f.features }
@@ -83,10 +100,9 @@ func newForest(trees, sampleSize, features int) *Forest {
 		expected:   expectedPaths(sampleSize),
 	}
 	width := max(1<<f.depth, compact)
-	words, halves := make([]uint32, trees*2*width), make([]uint16, trees*3*width)
+	cuts, sizes, paths := make([]cut, trees*width), make([]uint16, trees*2*width), make([]uint32, trees*width)
 	for i := range f.trees {
-		w, h := words[i*2*width:][:2*width], halves[i*3*width:][:3*width]
-		f.trees[i] = tree{threshold: w[:width], path: w[width:], feature: h[:width], size: h[width:]}
+		f.trees[i] = tree{cuts: cuts[i*width:][:width], size: sizes[i*2*width:][:2*width], path: paths[i*width:][:width]}
 	}
 	return f
 }
@@ -106,7 +122,7 @@ func expectedPaths(upTo int) []uint32 {
 func (f *Forest) setLeaf(t *tree, at, depth, size int) {
 	t.size[at] = uint16(size)
 	for ; at < 1<<f.depth; at *= 2 {
-		t.threshold[at] = uncut
+		t.cuts[at] = uncut
 	}
 	t.path[at-1<<f.depth] = uint32(depth)*pathUnit + f.expected[size]
 }

@@ -90,8 +90,8 @@ func plainScore(f *Forest, row []float32) float64 {
 	var total uint64
 	for _, t := range f.trees {
 		at, depth := 1, 0
-		for ; depth < f.depth && t.threshold[at] != uncut; depth++ {
-			if row[t.feature[at]] > unkey(t.threshold[at]) {
+		for ; depth < f.depth && t.cuts[at] != uncut; depth++ {
+			if row[t.cuts[at].feature()] > unkey(t.cuts[at].threshold()) {
 				at = 2*at + 1
 			} else {
 				at = 2 * at

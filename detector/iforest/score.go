@@ -1,9 +1,6 @@
 package iforest
 
-import (
-	"math"
-	"math/bits"
-)
+import "math"
 
 // Score returns how unusual a row is, from 0 to 1. A row that holds a NaN, or whose length is not [Forest.Features],
 // scores NaN. Score does not allocate.
@@ -23,7 +20,7 @@ func (f *Forest) Score(row []float32) float64 {
 	for i := range trees {
 		t, at := &trees[i], uint64(1)
 		for range f.depth {
-			at = descend(at, t.threshold[at], key(row[t.feature[at]]))
+			at = t.cuts[at].descend(at, shiftedKey(row[t.cuts[at].feature()]))
 		}
 		total += uint64(t.path[at-1<<f.depth])
 	}
@@ -49,17 +46,19 @@ const (
 	// lanes is how many rows walk a tree together. Each step waits for two loads, and the other lanes fill the wait.
 	lanes = 8
 	// blockRows is how many rows use a tree while it is in the first-level cache.
-	blockRows = 8 * lanes
+	blockRows = 4 * lanes
 )
 
 // rowKeys is a row as keys. It is one cache line longer than needed, so that rows fall into different cache sets.
-type rowKeys [compact + 16]uint32
+type rowKeys [compact + 8]uint64
 
 func (k *rowKeys) fill(row []float32) {
 	for j, v := range row {
-		k[uint8(j)] = key(v)
+		k[uint8(j)] = shiftedKey(v)
 	}
 }
+
+func (k *rowKeys) step(at uint64, c cut) uint64 { return c.descend(at, k[uint8(c)]) }
 
 // scoreBlocks scores a multiple of lanes rows.
 func (f *Forest) scoreBlocks(rows [][]float32, scores []float64) {
@@ -71,9 +70,7 @@ func (f *Forest) scoreBlocks(rows [][]float32, scores []float64) {
 		}
 		var totals [blockRows]uint64
 		for t := range f.trees {
-			for i := 0; i < len(block); i += lanes {
-				walkEightRows(&f.trees[t], f.depth, (*[lanes]rowKeys)(keys[i:]), (*[lanes]uint64)(totals[i:]))
-			}
+			walkBlock(&f.trees[t], f.depth, keys[:len(block)], &totals)
 		}
 		for i, row := range block {
 			scores[i] = math.NaN()
@@ -85,46 +82,45 @@ func (f *Forest) scoreBlocks(rows [][]float32, scores []float64) {
 	}
 }
 
-// walkEightRows adds each row's path length in one tree to its total.
-func walkEightRows(t *tree, depth int, keys *[lanes]rowKeys, totals *[lanes]uint64) {
-	threshold, feature := (*[compact]uint32)(t.threshold), (*[compact]uint16)(t.feature)
-	step := func(at uint64, row *rowKeys) uint64 {
-		return descend(at, threshold[uint8(at)], row[uint8(feature[uint8(at)])])
+// walkBlock adds each row's path length in one tree to its total.
+func walkBlock(t *tree, depth int, keys []rowKeys, totals *[blockRows]uint64) {
+	cuts, path, bottom := (*[compact]cut)(t.cuts), (*[compact]uint32)(t.path), uint64(1)<<depth
+	var positions [blockRows]uint64
+	for i := range positions {
+		positions[i] = 1
 	}
-	var a, b, c, d, e, f, g, h uint64 = 1, 1, 1, 1, 1, 1, 1, 1
+	for i := 0; i < len(keys); i += lanes {
+		walkLanes(cuts, depth, (*[lanes]rowKeys)(keys[i:]), (*[lanes]uint64)(positions[i:]))
+	}
+	for i, at := range positions[:len(keys)] {
+		totals[i] += uint64(path[uint8(at-bottom)])
+	}
+}
+
+// walkLanes takes rows to the bottom of a tree. The positions stay in memory: as variables they are too many for
+// the registers of amd64, and the compiler's spills cost more than these stores.
+func walkLanes(cuts *[compact]cut, depth int, rows *[lanes]rowKeys, at *[lanes]uint64) {
 	for range depth {
-		a, b, c, d = step(a, &keys[0]), step(b, &keys[1]), step(c, &keys[2]), step(d, &keys[3])
-		e, f, g, h = step(e, &keys[4]), step(f, &keys[5]), step(g, &keys[6]), step(h, &keys[7])
+		at[0] = rows[0].step(at[0], cuts[uint8(at[0])])
+		at[1] = rows[1].step(at[1], cuts[uint8(at[1])])
+		at[2] = rows[2].step(at[2], cuts[uint8(at[2])])
+		at[3] = rows[3].step(at[3], cuts[uint8(at[3])])
+		at[4] = rows[4].step(at[4], cuts[uint8(at[4])])
+		at[5] = rows[5].step(at[5], cuts[uint8(at[5])])
+		at[6] = rows[6].step(at[6], cuts[uint8(at[6])])
+		at[7] = rows[7].step(at[7], cuts[uint8(at[7])])
 	}
-	path, bottom := (*[compact]uint32)(t.path), uint64(1)<<depth
-	totals[0] += uint64(path[uint8(a-bottom)])
-	totals[1] += uint64(path[uint8(b-bottom)])
-	totals[2] += uint64(path[uint8(c-bottom)])
-	totals[3] += uint64(path[uint8(d-bottom)])
-	totals[4] += uint64(path[uint8(e-bottom)])
-	totals[5] += uint64(path[uint8(f-bottom)])
-	totals[6] += uint64(path[uint8(g-bottom)])
-	totals[7] += uint64(path[uint8(h-bottom)])
 }
 
 // walkFourTrees returns the sum of one row's path lengths in four trees.
 func walkFourTrees(trees *[4]tree, depth int, row *rowKeys) uint64 {
-	step := func(at uint64, t *tree) uint64 {
-		return descend(at, t.threshold[at], row[uint8(t.feature[at])])
-	}
+	step := func(at uint64, t *tree) uint64 { return row.step(at, t.cuts[at]) }
 	var a, b, c, d uint64 = 1, 1, 1, 1
 	for range depth {
 		a, b, c, d = step(a, &trees[0]), step(b, &trees[1]), step(c, &trees[2]), step(d, &trees[3])
 	}
 	bottom := uint64(1) << depth
 	return uint64(trees[0].path[a-bottom] + trees[1].path[b-bottom] + trees[2].path[c-bottom] + trees[3].path[d-bottom])
-}
-
-// descend returns 2*at, plus 1 if k exceeds the threshold. It compiles to a subtraction and an add with carry.
-func descend(at uint64, threshold, k uint32) uint64 {
-	_, right := bits.Sub64(uint64(threshold), uint64(k), 0)
-	at, _ = bits.Add64(at, at, right)
-	return at
 }
 
 // score turns the sum of a row's path lengths into its score.

@@ -134,7 +134,7 @@ func (g *grower) grow(t *tree, at, depth int, sample []int, candidates int) {
 			continue
 		}
 		threshold := g.between(low, high)
-		t.threshold[at], t.feature[at], t.size[at] = threshold, feature, uint16(len(sample))
+		t.cuts[at], t.size[at] = newCut(feature, threshold), uint16(len(sample))
 		left := partition(sample, g.keys, threshold)
 		g.grow(t, 2*at, depth+1, sample[:left], candidates)
 		g.grow(t, 2*at+1, depth+1, sample[left:], candidates)
