@@ -11,7 +11,7 @@ import (
 // Config is every setting. Its tags drive the checks, the JSON Schema and the reference page.
 type Config struct {
 	Version        int               `yaml:"version" min:"1" max:"1" doc:"Version of this file's format."`
-	DataDir        string            `yaml:"data_dir" restart:"true" doc:"Folder for decisions, audit, models and keys."`
+	DataDir        string            `yaml:"data_dir" format:"path" restart:"true" doc:"Folder for decisions, audit, models and keys."`
 	Enforce        Enforcement       `yaml:"enforce" enum:"off,limit,challenge,ban" doc:"The hardest step that takes effect. With off, levee only observes."`
 	TrustedProxies []netip.Prefix    `yaml:"trusted_proxies" restart:"true" doc:"Peers whose X-Forwarded-For counts. They are never acted on."`
 	Allow          []schemas.Subject `yaml:"allow" doc:"Addresses, networks, host:NAME, user:ID or device:ID that are never acted on."`
@@ -31,9 +31,9 @@ type Enforcement string
 
 // Site is a set of hosts that are judged together.
 type Site struct {
-	Name    string      `yaml:"name" required:"true" doc:"Name in reports, metrics and the audit."`
-	Hosts   []string    `yaml:"hosts" doc:"Host names. A leading *. matches any subdomain."`
-	Enforce Enforcement `yaml:"enforce" enum:"off,limit,challenge,ban" doc:"Replaces the top-level enforce for this site."`
+	Name    string      `yaml:"name" format:"name" required:"true" doc:"Name in reports, metrics and the audit."`
+	Hosts   []string    `yaml:"hosts" format:"host" doc:"Host names. A leading *. matches any subdomain."`
+	Enforce Enforcement `yaml:"enforce" enum:"off,limit,challenge,ban" restart:"false" doc:"Replaces the top-level enforce for this site."`
 }
 
 // Input says how to read a source's lines.
@@ -42,7 +42,7 @@ type Input struct {
 	LogFormat     string            `yaml:"log_format" doc:"An nginx log_format string."`
 	JSONFields    map[string]string `yaml:"json_fields" doc:"Maps event fields to dotted paths in a JSON line."`
 	W3CFields     []string          `yaml:"w3c_fields" doc:"The field list of a W3C log that has no #Fields line."`
-	TimeZone      string            `yaml:"time_zone" doc:"IANA zone of stamps that carry none, such as HAProxy's. By default UTC."`
+	TimeZone      string            `yaml:"time_zone" format:"zone" doc:"IANA zone of stamps that carry none, such as HAProxy's. By default UTC."`
 	TrustIdentity bool              `yaml:"trust_identity" doc:"The gateway authenticates the user, device, tenant and tier that it logs."`
 	Site          string            `yaml:"site" doc:"The site of lines that name no host."`
 }
@@ -56,7 +56,7 @@ type Sources struct {
 
 // TailSource is a file or glob to follow.
 type TailSource struct {
-	Path  string `yaml:"path" required:"true" doc:"File or glob."`
+	Path  string `yaml:"path" format:"glob" required:"true" doc:"File or glob."`
 	Input *Input `yaml:"input" doc:"Replaces the top-level input for this source."`
 }
 
@@ -71,8 +71,8 @@ type SyslogSource struct {
 type HTTPSource struct {
 	Listen  string `yaml:"listen" required:"true" format:"hostport" doc:"Address to listen on."`
 	Token   Secret `yaml:"token" required:"true" doc:"Bearer token that senders must present."`
-	TLSCert string `yaml:"tls_cert" doc:"Certificate file. With tls_key it turns on TLS."`
-	TLSKey  string `yaml:"tls_key" doc:"Private key file."`
+	TLSCert string `yaml:"tls_cert" format:"path" doc:"Certificate file. With tls_key it turns on TLS."`
+	TLSKey  string `yaml:"tls_key" format:"path" doc:"Private key file."`
 	Input   *Input `yaml:"input" doc:"Replaces the top-level input for this source."`
 }
 
@@ -115,9 +115,9 @@ type Ladder struct {
 
 // Crawlers says how crawlers are verified.
 type Crawlers struct {
-	RangesFile string   `yaml:"ranges_file" doc:"CSV of crawler,range that replaces the built-in ranges. By default crawlers.csv in the data folder, if present."`
+	RangesFile string   `yaml:"ranges_file" format:"path" doc:"CSV of crawler,range that replaces the built-in ranges. By default crawlers.csv in the data folder, if present."`
 	VerifyDNS  bool     `yaml:"verify_dns" restart:"true" doc:"Let levee run verify suspects that claim to be crawlers by forward-confirmed reverse DNS."`
-	Domains    []string `yaml:"domains" restart:"true" doc:"Further domains whose confirmed hosts are crawlers."`
+	Domains    []string `yaml:"domains" format:"domain" restart:"true" doc:"Further domains whose confirmed hosts are crawlers."`
 }
 
 // Audit sets how records are hashed and kept.

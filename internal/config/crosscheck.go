@@ -1,0 +1,120 @@
+package config
+
+import (
+	"strings"
+	"time"
+
+	"github.com/levee/levee/schemas"
+)
+
+const minHashKeyBytes = 16
+
+// crossCheck finds the mistakes that a tag cannot describe.
+func (d *decoder) crossCheck(c *Config, checks []Check) {
+	for i, proxy := range c.TrustedProxies {
+		if proxy.Bits() == 0 {
+			d.report(at("trusted_proxies", i), "%s would let every client choose its own address; list only your proxies", proxy)
+		}
+	}
+	for i, subject := range c.Allow {
+		if subject.Kind == schemas.KindCampaign {
+			d.report(at("allow", i), "a campaign cannot be allowed here; list addresses, networks, hosts, users or devices")
+		}
+	}
+	d.checkSites(c.Sites)
+	d.checkInput("input", &c.Input, checks)
+	d.checkSources(c.Sources, checks)
+	d.checkLadder(c.Ladder)
+	d.checkHashKey("audit.hash_key", c.Audit.HashKey)
+	for i, key := range c.Audit.RetiredHashKeys {
+		d.checkHashKey(at("audit.retired_hash_keys", i), key)
+	}
+}
+
+func (d *decoder) checkSites(sites []Site) {
+	names, hosts := map[string]string{}, map[string]string{}
+	for i, site := range sites {
+		d.claim(names, site.Name, at("sites", i)+".name")
+		for j, host := range site.Hosts {
+			d.claim(hosts, host, at(at("sites", i)+".hosts", j))
+		}
+	}
+}
+
+// claim reports a value that another key already has.
+func (d *decoder) claim(owners map[string]string, value, key string) {
+	if owner, taken := owners[value]; taken {
+		d.report(key, "%.80q is already used by %s on line %d", value, owner, d.lines[owner])
+	} else if value != "" {
+		owners[value] = key
+	}
+}
+
+func (d *decoder) checkSources(sources Sources, checks []Check) {
+	for i, source := range sources.Tail {
+		d.checkInput(at("sources.tail", i)+".input", source.Input, checks)
+	}
+	for i, source := range sources.Syslog {
+		d.checkInput(at("sources.syslog", i)+".input", source.Input, checks)
+	}
+	for i, source := range sources.HTTP {
+		key := at("sources.http", i)
+		d.checkInput(key+".input", source.Input, checks)
+		if source.TLSCert != "" && source.TLSKey == "" {
+			d.report(key+".tls_key", "is required with tls_cert")
+		}
+		if source.TLSKey != "" && source.TLSCert == "" {
+			d.report(key+".tls_cert", "is required with tls_key")
+		}
+	}
+}
+
+func (d *decoder) checkInput(key string, input *Input, checks []Check) {
+	if input == nil || d.exhausted() {
+		return
+	}
+	var given []string
+	if input.Format != "" {
+		given = append(given, "format")
+	}
+	if input.LogFormat != "" {
+		given = append(given, "log_format")
+	}
+	if len(input.JSONFields) > 0 {
+		given = append(given, "json_fields")
+	}
+	if len(given) > 1 {
+		d.report(key, "has %s; keep only one", strings.Join(given, " and "))
+		return
+	}
+	for _, check := range checks {
+		if err := check(*input); err != nil {
+			d.report(key, "%v", err)
+		}
+	}
+}
+
+func (d *decoder) checkLadder(ladder Ladder) {
+	const maxKey = "ladder.max_for"
+	if d.failed[maxKey] {
+		return
+	}
+	for _, step := range []struct {
+		key    string
+		length time.Duration
+	}{{"ladder.limit_for", ladder.LimitFor}, {"ladder.challenge_for", ladder.ChallengeFor}, {"ladder.ban_for", ladder.BanFor}} {
+		switch length, longest := FormatDuration(step.length), FormatDuration(ladder.MaxFor); {
+		case step.length <= ladder.MaxFor:
+		case d.lines[step.key] > 0:
+			d.report(step.key, "%s is longer than max_for, which is %s", length, longest)
+		default:
+			d.reportAt(d.lines[maxKey], maxKey, "%s is shorter than %s, which is %s by default", longest, step.key, length)
+		}
+	}
+}
+
+func (d *decoder) checkHashKey(key string, secret Secret) {
+	if size := len(secret.Reveal()); size > 0 && size < minHashKeyBytes {
+		d.report(key, "needs at least %d bytes; make one with: openssl rand -hex 32", minHashKeyBytes)
+	}
+}

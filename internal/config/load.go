@@ -1,0 +1,98 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// The limits of a config file.
+const (
+	maxFileBytes = 1 << 20
+	maxDepth     = 32
+	// maxValues counts keys and values after aliases are expanded. Long ones count once more for every valueBytes.
+	maxValues   = 250_000
+	valueBytes  = 64
+	maxProblems = 100
+)
+
+// Check validates an input's format, which only the collector knows how to do.
+type Check func(Input) error
+
+// Problem is one mistake in a config file. Line and Key are zero where it has none.
+type Problem struct {
+	File    string
+	Line    int
+	Key     string
+	Message string
+}
+
+func (p Problem) String() string {
+	text := p.File
+	if p.Line > 0 {
+		text += ":" + strconv.Itoa(p.Line)
+	}
+	if p.Key != "" {
+		text += ": " + p.Key
+	}
+	return strings.Map(func(r rune) rune {
+		if unicode.IsGraphic(r) {
+			return r
+		}
+		return ' '
+	}, text+": "+p.Message)
+}
+
+// Problems is the error for a file with mistakes. It prints one a line, in the file's order.
+type Problems []Problem
+
+func (p Problems) Error() string {
+	lines := make([]string, len(p))
+	for i, problem := range p {
+		lines[i] = problem.String()
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Load reads and checks a file. An empty path gives [Default].
+func Load(path string, checks ...Check) (Config, error) {
+	if path == "" {
+		return Default(), nil
+	}
+	data, err := readAtMost(path, maxFileBytes)
+	if err != nil {
+		return Config{}, fmt.Errorf("read the config: %w", err)
+	}
+	return Parse(path, data, checks...)
+}
+
+// Parse is [Load] for data that was read from path. Paths in it are relative to that file's folder.
+func Parse(path string, data []byte, checks ...Check) (Config, error) {
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return Config{}, fmt.Errorf("find the config's folder: %w", err)
+	}
+	config := Default()
+	d := &decoder{file: path, dir: dir, lines: map[string]int{}, failed: map[string]bool{}}
+	if root := d.document(data); root != nil && d.knownVersion(root) {
+		d.decode(root, reflect.ValueOf(&config).Elem(), "", "")
+		if !d.exhausted() {
+			d.crossCheck(&config, checks)
+		}
+	}
+	slices.SortStableFunc(d.problems, func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
+	if d.spent > maxValues {
+		d.problems = append(d.problems, Problem{File: path, Message: fmt.Sprintf("more than %d keys and values, with aliases expanded", maxValues)})
+	} else if len(d.problems) == maxProblems {
+		d.problems = append(d.problems, Problem{File: path, Message: fmt.Sprintf("stopped after %d problems", maxProblems)})
+	}
+	if len(d.problems) > 0 {
+		return Config{}, d.problems
+	}
+	return config, nil
+}

@@ -1,0 +1,73 @@
+// Command generate writes the JSON Schemas and the table of config keys from the Go types.
+package main
+
+//go:generate go run . ../..
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/google/jsonschema-go/jsonschema"
+)
+
+const dialect = "https://json-schema.org/draft/2020-12/schema"
+
+func main() {
+	if len(os.Args) != 2 {
+		fmt.Fprintln(os.Stderr, "usage: generate PROJECT_ROOT")
+		os.Exit(2)
+	}
+	if err := write(os.Args[1]); err != nil {
+		fmt.Fprintln(os.Stderr, "generate:", err)
+		os.Exit(1)
+	}
+}
+
+func write(root string) error {
+	files, err := generate(root)
+	if err != nil {
+		return err
+	}
+	for name, content := range files {
+		if err := os.WriteFile(filepath.Join(root, name), content, 0o644); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// generate gives the content of each file by its path from the root.
+func generate(root string) (map[string][]byte, error) {
+	schemas, err := recordSchemas()
+	if err != nil {
+		return nil, err
+	}
+	schemas["docs/config.schema.json"] = configSchema()
+
+	files := map[string][]byte{}
+	for name, schema := range schemas {
+		schema.Schema = dialect
+		content, err := json.MarshalIndent(schema, "", "  ")
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		files[name] = append(content, '\n')
+	}
+	const manual = "docs/config.md"
+	page, err := os.ReadFile(filepath.Join(root, manual))
+	if err != nil {
+		return nil, err
+	}
+	files[manual], err = withKeyTable(page)
+	return files, err
+}
+
+func enum[T any](values ...T) *jsonschema.Schema {
+	schema := &jsonschema.Schema{}
+	for _, value := range values {
+		schema.Enum = append(schema.Enum, value)
+	}
+	return schema
+}
