@@ -17,7 +17,8 @@ const byteOrderMark = "\ufeff"
 
 var (
 	syntaxPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
-	indentation  = regexp.MustCompile(`(?m)^[ \x{a0}]+`)
+	// Text pasted from a web page has no-break spaces where YAML needs plain ones.
+	separators = regexp.MustCompile(`(?m)(^|[:,-])[ \x{a0}]+`)
 	// YAML refuses tabs on some lines that hold nothing.
 	emptyLineTabs = regexp.MustCompile(`(?m)^[ \t]+(#|$)`)
 )
@@ -61,7 +62,7 @@ func plainText(data []byte) string {
 	}
 	text := strings.ToValidUTF8(string(data), "\ufffd")
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n", byteOrderMark, "").Replace(strings.TrimSuffix(text, "\x1a"))
-	text = indentation.ReplaceAllStringFunc(text, func(spaces string) string { return strings.ReplaceAll(spaces, "\u00a0", " ") })
+	text = separators.ReplaceAllStringFunc(text, func(spaces string) string { return strings.ReplaceAll(spaces, "\u00a0", " ") })
 	return emptyLineTabs.ReplaceAllStringFunc(text, func(start string) string { return strings.ReplaceAll(start, "\t", " ") })
 }
 
@@ -100,6 +101,8 @@ func (d *decoder) syntaxError(text string) {
 	switch {
 	case strings.Contains(indent, "\t"):
 		message = "YAML is indented with spaces, and this line has a tab"
+	case strings.HasPrefix(line, "```"):
+		message = "remove the ``` lines that came with the pasted text"
 	case strings.HasPrefix(message, "unknown anchor"):
 		// The parser quotes the name, which may be a secret that begins with a star.
 		message = "an alias has no anchor; put a value that begins with * in quotes"

@@ -37,6 +37,10 @@ func (d *decoder) scalar(node *yaml.Node, into reflect.Value, tags reflect.Struc
 	case netip.Prefix:
 		value, err = ParsePrefix(text)
 	case schemas.Subject:
+		// Any text is an id, so user:a, user:b would otherwise pass for one user.
+		if node.Style == 0 && strings.Contains(text, ",") {
+			return errors.New("put a list in [brackets], or an id with a comma in quotes")
+		}
 		value, err = schemas.ParseSubject(text)
 	case time.Duration:
 		value, err = bounded(text, tags, ParseDuration)

@@ -122,7 +122,7 @@ func defaultText(value reflect.Value) string {
 	if value.Kind() == reflect.Struct || value.IsZero() && value.Kind() != reflect.Bool {
 		return ""
 	}
-	if duration, ok := value.Interface().(time.Duration); ok {
+	if duration, ok := reflect.TypeAssert[time.Duration](value); ok {
 		return config.FormatDuration(duration)
 	}
 	return fmt.Sprint(value)

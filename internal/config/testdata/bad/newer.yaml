@@ -1,0 +1,2 @@
+novelty: true
+version: 2
