@@ -93,7 +93,7 @@ func TestMatchesBruteForce(t *testing.T) {
 				dims := []int{1, 2, 2, 3, 4, 10}[r.IntN(6)]
 				eps := []float64{0, 0.1, 0.3, 0.5, 1, 1, 2, 5}[r.IntN(8)]
 				minPoints := []int{1, 2, 3, 4, 5, 8, 20, 60}[r.IntN(8)]
-				points := generate(1+r.IntN(400), dims, func(i, j int) float64 { return shape(r, i, j) })
+				points := generate(1+r.IntN([]int{20, 300, 300, 1000}[seed%4]), dims, func(i, j int) float64 { return shape(r, i, j) })
 				got, err := Cluster(points, eps, minPoints)
 				if err != nil {
 					t.Fatalf("seed %d: %v", seed, err)

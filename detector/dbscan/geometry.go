@@ -72,7 +72,7 @@ func (b box) farthest(p []float64) (sum float64) {
 
 // scan returns a mask of the members within reach of a point. The cell must not be tight. Four sums run at once,
 // because each alone would wait on its own additions.
-func (c *cell) scan(point []float64, reach float64) (mask uint32) {
+func (c *cell) scan(point []float64, reach float64) (mask uint64) {
 	packed := c.packed
 	for m := 0; len(packed) > 0; m += 4 {
 		quads := packed[:len(point)]
@@ -88,7 +88,7 @@ func (c *cell) scan(point []float64, reach float64) (mask uint32) {
 	return mask & (1<<len(c.members) - 1)
 }
 
-func bit(b bool) uint32 {
+func bit(b bool) uint64 {
 	if b {
 		return 1
 	}

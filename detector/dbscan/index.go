@@ -10,7 +10,7 @@ import (
 
 const (
 	// cellSize is the most points in a cell that is not tight, and at most the bits of a mask.
-	cellSize = 32
+	cellSize = 64
 	// maxMidpointDepth is where splitting turns to medians, so that no spacing of points makes the tree a list.
 	maxMidpointDepth = 48
 )

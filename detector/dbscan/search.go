@@ -55,7 +55,7 @@ func (w *walk) descend(node *kdtree.Node, last *cell, points []int32) bool {
 func (w *walk) cross(node *kdtree.Node, last *cell, points []int32, cut plane, side float64) bool {
 	start := len(w.stack)
 	w.stack = slices.Grow(w.stack, len(points))[:start+len(points)]
-	near, kept, all, radius := w.stack[start:], uint32(0), w.points, w.radius
+	near, kept, all, radius := w.stack[start:], uint64(0), w.points, w.radius
 	for _, p := range points {
 		near[kept] = p
 		kept += bit(side*(all[p][cut.axis]-cut.value) <= radius)
@@ -85,7 +85,7 @@ func (x *index) neighbours(p int32, c *cell) iter.Seq[int32] {
 			return
 		}
 		for mask := c.scan(x.points[p], x.reach); mask != 0; mask &= mask - 1 {
-			if !yield(c.members[bits.TrailingZeros32(mask)]) {
+			if !yield(c.members[bits.TrailingZeros64(mask)]) {
 				return
 			}
 		}

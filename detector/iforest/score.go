@@ -70,7 +70,10 @@ func (f *Forest) scoreBlocks(rows [][]float32, scores []float64) {
 		}
 		var totals [blockRows]uint64
 		for t := range f.trees {
-			walkBlock(&f.trees[t], f.depth, keys[:len(block)], &totals)
+			cuts, path := (*[compact]cut)(f.trees[t].cuts), (*[compact]uint32)(f.trees[t].path)
+			for i := 0; i < len(block); i += lanes {
+				walkLanes(cuts, path, f.depth, (*[lanes]rowKeys)(keys[i:]), (*[lanes]uint64)(totals[i:]))
+			}
 		}
 		for i, row := range block {
 			scores[i] = math.NaN()
@@ -82,24 +85,10 @@ func (f *Forest) scoreBlocks(rows [][]float32, scores []float64) {
 	}
 }
 
-// walkBlock adds each row's path length in one tree to its total.
-func walkBlock(t *tree, depth int, keys []rowKeys, totals *[blockRows]uint64) {
-	cuts, path, bottom := (*[compact]cut)(t.cuts), (*[compact]uint32)(t.path), uint64(1)<<depth
-	var positions [blockRows]uint64
-	for i := range positions {
-		positions[i] = 1
-	}
-	for i := 0; i < len(keys); i += lanes {
-		walkLanes(cuts, depth, (*[lanes]rowKeys)(keys[i:]), (*[lanes]uint64)(positions[i:]))
-	}
-	for i, at := range positions[:len(keys)] {
-		totals[i] += uint64(path[uint8(at-bottom)])
-	}
-}
-
-// walkLanes takes rows to the bottom of a tree. The positions stay in memory: as variables they are too many for
-// the registers of amd64, and the compiler's spills cost more than these stores.
-func walkLanes(cuts *[compact]cut, depth int, rows *[lanes]rowKeys, at *[lanes]uint64) {
+// walkLanes adds each row's path length in one tree to its total. It is unrolled by hand because the compiler does
+// not unroll. The positions are an array: as variables they would be too many for the registers of amd64.
+func walkLanes(cuts *[compact]cut, path *[compact]uint32, depth int, rows *[lanes]rowKeys, totals *[lanes]uint64) {
+	at := [lanes]uint64{1, 1, 1, 1, 1, 1, 1, 1}
 	for range depth {
 		at[0] = rows[0].step(at[0], cuts[uint8(at[0])])
 		at[1] = rows[1].step(at[1], cuts[uint8(at[1])])
@@ -110,6 +99,15 @@ func walkLanes(cuts *[compact]cut, depth int, rows *[lanes]rowKeys, at *[lanes]u
 		at[6] = rows[6].step(at[6], cuts[uint8(at[6])])
 		at[7] = rows[7].step(at[7], cuts[uint8(at[7])])
 	}
+	bottom := uint64(1) << depth
+	totals[0] += uint64(path[uint8(at[0]-bottom)])
+	totals[1] += uint64(path[uint8(at[1]-bottom)])
+	totals[2] += uint64(path[uint8(at[2]-bottom)])
+	totals[3] += uint64(path[uint8(at[3]-bottom)])
+	totals[4] += uint64(path[uint8(at[4]-bottom)])
+	totals[5] += uint64(path[uint8(at[5]-bottom)])
+	totals[6] += uint64(path[uint8(at[6]-bottom)])
+	totals[7] += uint64(path[uint8(at[7]-bottom)])
 }
 
 // walkFourTrees returns the sum of one row's path lengths in four trees.
