@@ -241,9 +241,12 @@ func (f *follower) add(batch *Batch, line string) {
 
 // takeUnfinished consumes the last line of a file that has been read to its end, if that line has no ending.
 func (f *follower) takeUnfinished() string {
+	if f.Duplicate || f.examined-f.Offset > chunkBytes {
+		return ""
+	}
 	start := f.seamStart()
 	data, err := readRange(f.file, start, f.examined)
-	if err != nil || f.Duplicate || int64(len(data)) != f.examined-start {
+	if err != nil || int64(len(data)) != f.examined-start {
 		return ""
 	}
 	line := string(data[f.Offset-start:])

@@ -115,6 +115,8 @@ func TestHTTPRefusalsDeliverNothing(t *testing.T) {
 		{"\n", nil, 400, "no lines"},
 		{"[]", nil, 400, "no lines"},
 		{"hello\n", nil, 400, "no line parses"},
+		{"[\n{\n\"ts\": NaN\n}]", nil, 400, "invalid or cut short at line 3"},
+		{`[{"message": "a`, nil, 400, "invalid or cut short at line 1"},
 		{strings.Repeat("[", 100_000), nil, 400, "no line parses"},
 		{whole[:len(whole)/2], nil, 400, "truncated"},
 		{huge, header("Expect", "100-continue"), 413, "16 MiB"},

@@ -78,9 +78,29 @@ func parseBody(parser *collector.Parser, body string) (Batch, *refusal) {
 	case batch.Lines == 0:
 		return batch, refusalf(http.StatusBadRequest, "the body has no lines")
 	case len(batch.Events) == 0 && batch.Skipped > 0:
-		return batch, refusalf(http.StatusBadRequest, "no line parses: %s", batch.Problems[0].Cause)
+		cause := batch.Problems[0].Cause
+		if line := brokenJSONLine(body); !ok && line > 0 {
+			cause = fmt.Sprintf("the body starts as JSON, but is invalid or cut short at line %d", line)
+		}
+		return batch, refusalf(http.StatusBadRequest, "no line parses: %s", cause)
 	}
 	return batch, nil
+}
+
+// brokenJSONLine finds the syntax error in an array or an indented object, or returns 0. The causes that such a
+// body's single lines give would mislead.
+func brokenJSONLine(body string) int {
+	first, _, _ := strings.Cut(strings.TrimSpace(body), "\n")
+	first = strings.TrimSpace(first)
+	inside, isArray := strings.CutPrefix(first, "[")
+	if inside = strings.TrimSpace(inside); first != "{" && (!isArray || inside != "" && inside[0] != '{' && inside[0] != '"') {
+		return 0
+	}
+	syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(body), new(json.RawMessage)))
+	if !ok {
+		return 0
+	}
+	return 1 + strings.Count(body[:max(syntax.Offset-1, 0)], "\n")
 }
 
 // textLines, like jsonValues, stops one line beyond the limit.

@@ -23,7 +23,8 @@ func eachPattern(t *testing.T, test func(*testing.T, *stepper)) {
 // shift makes room for access.log.1, as logrotate does.
 func (s *stepper) shift() {
 	last := 1
-	for ; exists(fmt.Sprint(s.log, ".", last)); last++ {
+	for exists(fmt.Sprint(s.log, ".", last)) {
+		last++
 	}
 	for n := last; n > 1; n-- {
 		must(s.t, os.Rename(fmt.Sprint(s.log, ".", n-1), fmt.Sprint(s.log, ".", n)))
@@ -109,7 +110,7 @@ func TestReport14CopyTruncate(t *testing.T) {
 func TestReport14LinesBetweenCopyAndTruncate(t *testing.T) {
 	for _, before := range []int{2, 40} {
 		for _, restart := range []bool{false, true} {
-			eachPattern(t, func(t *testing.T, s *stepper) {
+			eachPattern(t, func(_ *testing.T, s *stepper) {
 				s.write(span(1, before))
 				s.want(1, before)
 				s.copy()

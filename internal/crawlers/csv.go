@@ -125,8 +125,10 @@ func checkName(name string) error {
 		return errors.New("the crawler has no name")
 	case len(name) > maxNameBytes:
 		return fmt.Errorf("the crawler's name is longer than %d bytes", maxNameBytes)
-	case strings.HasPrefix(name, "#") || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsGraphic(r) }):
-		return fmt.Errorf("the crawler's name %q starts with # or holds a control character", name)
+	case strings.HasPrefix(name, "#"):
+		return fmt.Errorf("the crawler's name %q starts with #, which marks a comment", name)
+	case strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsGraphic(r) }):
+		return fmt.Errorf("the crawler's name %q holds an invisible or control character", name)
 	}
 	return nil
 }
