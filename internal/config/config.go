@@ -157,6 +157,6 @@ func Default() Config {
 		},
 		Audit:  Audit{Retention: week},
 		Admin:  Admin{Listen: "127.0.0.1:9750"},
-		Limits: Limits{MaxSubjects: 400_000, MaxDecisions: 200_000},
+		Limits: Limits{MaxSubjects: 300_000, MaxDecisions: 200_000},
 	}
 }

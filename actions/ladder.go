@@ -1,0 +1,279 @@
+// Package actions answers findings with the mildest step that works, and keeps the decisions in force.
+// Its API serves levee's own pipeline.
+package actions
+
+import (
+	"cmp"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/levee/levee/actions/store"
+	"github.com/levee/levee/internal/config"
+	"github.com/levee/levee/internal/match"
+	"github.com/levee/levee/schemas"
+)
+
+const (
+	// A decision on traits can hit strangers who are innocent, so it lasts as long as its campaign has, within these.
+	minCampaignLength, maxCampaignLength = 2 * time.Minute, 6 * time.Hour
+	// idBytes makes ids short enough to read out, and far too many to collide.
+	idBytes = 8
+)
+
+// Entry is one thing for the audit. Refusals, shadow findings and pardons take the form of a decision too.
+type Entry struct {
+	Kind     schemas.AuditKind
+	Decision schemas.Decision
+}
+
+// Outcome is what has happened since it was last taken.
+type Outcome struct {
+	Entries []Entry
+	// Change brings a store up to date.
+	Change store.Change
+	// Alerts are sentences that someone should read now.
+	Alerts []string
+}
+
+// Ladder turns findings into decisions. It is not safe for concurrent use.
+type Ladder struct {
+	settings *config.Config
+	secret   []byte
+	set      *match.Set
+
+	standings standings
+	expiries  expiryQueue
+	budgets   map[string]*budget
+	refusals  map[string]uint64
+	outcome   Outcome
+}
+
+// NewLadder makes a ladder that keeps its decisions in the set. The secret keys their ids,
+// which would otherwise give a subject away to anyone who can guess addresses.
+func NewLadder(settings *config.Config, set *match.Set, secret []byte) *Ladder {
+	return &Ladder{
+		settings: settings, secret: secret, set: set,
+		standings: standings{bySubject: map[standingKey]store.Standing{}},
+		budgets:   map[string]*budget{}, refusals: map[string]uint64{},
+	}
+}
+
+// Configure takes new settings. Decisions already made stay as they are.
+func (l *Ladder) Configure(settings *config.Config) { l.settings = settings }
+
+// Pending reports whether there is an outcome to take.
+func (l *Ladder) Pending() bool {
+	return len(l.outcome.Entries)+len(l.outcome.Change.Lift)+len(l.outcome.Alerts) > 0
+}
+
+// Take gives what has happened since the last call.
+func (l *Ladder) Take() Outcome {
+	outcome := l.outcome
+	l.outcome = Outcome{}
+	return outcome
+}
+
+// Decide answers a finding. It reports whether the subject is one that levee may act on.
+func (l *Ladder) Decide(f *schemas.Finding, facts Facts) bool {
+	d := schemas.Decision{Site: f.Site, Subject: f.Subject, Action: f.Warrants, Start: f.Time, Evidence: f.Evidence}
+	if l.standings.pardonedSince(f.Site, f.Subject, f.Time) {
+		return false
+	}
+	if guard := l.exemption(f, facts); guard != "" {
+		l.refuse(d, guard)
+		return false
+	}
+	if f.Shadow {
+		l.record(schemas.AuditShadow, &d)
+		return true
+	}
+	l.soften(&d, f, facts)
+	ceiling := l.settings.Ceiling(f.Site)
+	if ceiling > schemas.Allow && ceiling < d.Action {
+		// The step that is switched on takes effect, and the harder one is still shown as what would have been.
+		milder := d
+		milder.Action = ceiling
+		l.step(milder, f)
+	}
+	d.Observed = d.Action > ceiling
+	l.step(d, f)
+	return true
+}
+
+// step makes the decision, unless one in force already does its work.
+func (l *Ladder) step(d schemas.Decision, f *schemas.Finding) {
+	current := l.hardestLike(&d)
+	if d.Action == schemas.Ban && (current == nil || current.Action < schemas.Ban) && !l.budgetOf(d.Site).hasRoom(d.Start, l.settings.Ladder.BanBudget) {
+		l.overBudget(&d)
+		current = l.hardestLike(&d)
+	}
+	renews := current != nil && current.Action == d.Action
+	if current != nil && current.Action > d.Action || renews && d.Start.Before(renewalTime(current)) {
+		return
+	}
+	if guard := l.capacityGuard(&d, current); guard != "" {
+		l.refuse(d, guard)
+		return
+	}
+	if d.Guard != "" {
+		l.refusals[d.Guard]++
+	}
+	if d.Action >= schemas.Challenge && d.Subject.Kind != schemas.KindCampaign {
+		// Going from a challenge to a ban is one offence. Carrying on through half a sentence is another.
+		d.Strike = l.standings.strikes(&d, l.settings.Ladder.ForgetAfter)
+		if current == nil || current.Action < schemas.Challenge || renews || d.Strike == 0 {
+			d.Strike++
+		}
+	}
+	d.Expires = d.Start.Add(l.length(&d, f.Time.Sub(f.Since)))
+	if renews && !d.Expires.After(current.Expires) {
+		return
+	}
+	if d.Action == schemas.Ban && !renews {
+		l.budgetOf(d.Site).spend(d.Start)
+	}
+	l.liftSuperseded(&d)
+	l.put(&d)
+	if d.Strike > 0 {
+		l.noteStanding(l.standings.struck(&d, l.settings))
+	}
+}
+
+// renewalTime is when abuse that goes on starts to extend a decision.
+func renewalTime(d *schemas.Decision) time.Time { return d.Start.Add(d.Expires.Sub(d.Start) / 2) }
+
+// length is how long a decision lasts. Slow abuse would outwait a fixed time, so the evidence's own span counts too.
+func (l *Ladder) length(d *schemas.Decision, span time.Duration) time.Duration {
+	ladder := &l.settings.Ladder
+	base := ladder.ChallengeFor
+	switch {
+	case d.Subject.Kind == schemas.KindCampaign:
+		return min(max(span, minCampaignLength), maxCampaignLength, ladder.MaxFor)
+	case d.Action == schemas.Limit:
+		return ladder.LimitFor
+	case d.Action == schemas.Ban:
+		base = ladder.BanFor
+	case span > time.Hour/4:
+		base = max(base, 2*span)
+	}
+	length := float64(base) * math.Pow(ladder.RepeatFactor, float64(d.Strike-1))
+	return time.Duration(min(length, float64(ladder.MaxFor))).Round(time.Second)
+}
+
+// hardestLike finds the hardest unexpired decision that covers what d would. One that was only observed
+// cannot stand in for one to be enforced.
+func (l *Ladder) hardestLike(d *schemas.Decision) (hardest *schemas.Decision) {
+	for held := range l.set.Covering(d.Subject) {
+		covers := held.Traits == d.Traits || held.Traits == schemas.Traits{} || d.Subject.Kind == schemas.KindCampaign && sameReach(held, d)
+		// After a restart the log is read again from a checkpoint, and the decisions it led to are already here.
+		current := d.Start.Before(held.Expires) && held.Start.Sub(d.Start) < rereadSpan
+		if covers && current && match.HoldsOn(held, d.Site) && (d.Observed || !held.Observed) &&
+			(hardest == nil || cmp.Or(cmp.Compare(held.Action, hardest.Action), held.Expires.Compare(hardest.Expires)) > 0) {
+			hardest = held
+		}
+	}
+	return hardest
+}
+
+// rereadSpan is the most by which a decision may postdate a finding and still be taken to have answered it.
+const rereadSpan = time.Hour
+
+// sameReach compares traits but for their time, which loses its zone when stored.
+func sameReach(a, b *schemas.Decision) bool {
+	x, y := a.Traits, b.Traits
+	x.KnownBefore, y.KnownBefore = time.Time{}, time.Time{}
+	return x == y
+}
+
+// liftSuperseded removes the automatic decisions that d makes pointless. A milder one that outlasts it stays,
+// so the subject comes down the ladder as it went up.
+func (l *Ladder) liftSuperseded(d *schemas.Decision) {
+	for held := range l.set.On(d.Subject) {
+		covered := sameReach(held, d) || d.Traits == schemas.Traits{} || d.Subject.Kind == schemas.KindCampaign
+		if covered && held.Site == d.Site && held.Author == "" && held.Action <= d.Action && !held.Expires.After(d.Expires) &&
+			(held.Observed || !d.Observed) {
+			l.lift(held.ID)
+		}
+	}
+}
+
+func (l *Ladder) put(d *schemas.Decision) {
+	l.record(schemas.AuditDecision, d)
+	l.hold(d)
+	l.outcome.Change.Put = append(l.outcome.Change.Put, *d)
+	// A store lifts after it puts, so an earlier lift of the same id must not undo this.
+	l.outcome.Change.Lift = slices.DeleteFunc(l.outcome.Change.Lift, func(id string) bool { return id == d.ID })
+}
+
+func (l *Ladder) hold(d *schemas.Decision) {
+	l.set.Put(d)
+	l.expiries.push(d)
+}
+
+func (l *Ladder) lift(id string) {
+	l.set.Remove(id)
+	l.outcome.Change.Lift = append(l.outcome.Change.Lift, id)
+}
+
+func (l *Ladder) noteStanding(standing store.Standing, kept bool) {
+	if kept {
+		l.outcome.Change.Standings = append(l.outcome.Change.Standings, standing)
+	}
+}
+
+// record gives d its id and enters it in the audit.
+func (l *Ladder) record(kind schemas.AuditKind, d *schemas.Decision) {
+	mac := hmac.New(sha256.New, l.secret)
+	fmt.Fprintf(mac, "%s %q %q %s %d %t %d %v", kind, d.Site, d.Subject, d.Rule, d.Action, d.Observed, d.Start.UnixNano(), d.Traits)
+	d.ID = hex.EncodeToString(mac.Sum(nil)[:idBytes])
+	l.outcome.Entries = append(l.outcome.Entries, Entry{kind, *d})
+}
+
+// Expire frees the memory of decisions that have ended and strikes that are forgotten.
+func (l *Ladder) Expire(now time.Time) {
+	for {
+		due, ok := l.expiries.popBy(now)
+		if !ok {
+			break
+		}
+		if d := l.set.Get(due); d != nil && !d.Expires.After(now) {
+			l.set.Remove(due)
+		}
+	}
+	l.standings.sweep(now)
+}
+
+// Restore takes over what a store kept. Decisions keep their own expiry, and recent bans count against the budget.
+func (l *Ladder) Restore(state store.State) {
+	for i := range state.Decisions {
+		d := &state.Decisions[i]
+		l.hold(d)
+		if d.Action == schemas.Ban && d.Author == "" {
+			l.budgetOf(d.Site).spend(d.Start)
+		}
+	}
+	for _, standing := range state.Standings {
+		l.standings.bySubject[standingKey{standing.Site, standing.Subject}] = standing
+	}
+}
+
+// InForce gives the decisions that have not ended by the given time, oldest first.
+func (l *Ladder) InForce(now time.Time) []schemas.Decision {
+	var decisions []schemas.Decision
+	for d := range l.set.All() {
+		if d.Expires.After(now) {
+			decisions = append(decisions, *d)
+		}
+	}
+	slices.SortFunc(decisions, byStart)
+	return decisions
+}
+
+func byStart(a, b schemas.Decision) int {
+	return cmp.Or(a.Start.Compare(b.Start), cmp.Compare(a.ID, b.ID))
+}

@@ -1,0 +1,289 @@
+package detector
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/levee/levee/internal/classify"
+	"github.com/levee/levee/internal/config"
+	"github.com/levee/levee/internal/measure"
+	"github.com/levee/levee/schemas"
+)
+
+const (
+	maxCampaigns = 32
+	// precision is how many abusive requests a decision on traits must stop for each ordinary one that it would hit.
+	precision = 50
+	// minRenewalSeconds is the least time between two findings on one campaign.
+	minRenewalSeconds = 30
+)
+
+// campaign is a group that was found guilty, for as long as it stays active. Fields are exported for gob.
+type campaign struct {
+	ID   string
+	Harm measure.Harm
+	// Key is the route, section or site that it acts on, and Cell the kind of request that it makes.
+	Key  uint64
+	Cell measure.Cell
+	Slow bool
+	// Began and Seen are its first and latest second, and Reported the second of its latest finding.
+	Began, Seen, Reported int64
+	Members               int
+	Evidence              schemas.Evidence
+
+	// Traits are set while addresses never seen before keep coming. Rate is how many of their requests a second
+	// justified that, and Hits counts those that have matched since Reported.
+	Traits schemas.Traits
+	Rate   float32
+	Hits   int
+}
+
+func (j *Judge) campaignOn(harm measure.Harm, key uint64) *campaign {
+	for _, c := range j.Campaigns {
+		if c.Harm == harm && c.Key == key {
+			return c
+		}
+	}
+	return nil
+}
+
+// Hit tells the judge that a campaign's traits stopped a request. Such a request never reaches the site,
+// so this is the only sign that the campaign goes on.
+func (j *Judge) Hit(id string) {
+	for _, c := range j.Campaigns {
+		if c.ID == id {
+			c.Hits++
+		}
+	}
+}
+
+// ForgetCampaign ends a campaign and clears its evidence.
+func (j *Judge) ForgetCampaign(id string) {
+	j.Campaigns = slices.DeleteFunc(j.Campaigns, func(c *campaign) bool { return c.ID == id })
+	for harm := range j.Pools {
+		j.Pools[harm].removeIf(func(m *member) bool { return m.Campaign == id })
+	}
+}
+
+func (j *Judge) findCampaigns(tick int64, verdicts []Verdict) []Verdict {
+	if j.settings.Mode == config.Off {
+		return verdicts
+	}
+	for harm := range measure.NumHarms {
+		pool := &j.Pools[harm]
+		if pool.Fresh == 0 || len(pool.slots) < minGroup {
+			continue
+		}
+		pool.Fresh = 0
+		if members := pool.activeSince(tick-horizons[harm], tick, nil); len(members) >= minGroup {
+			for _, cluster := range clusters(members) {
+				verdicts = j.try(harm, cluster, tick, verdicts)
+			}
+		}
+	}
+	if len(j.Campaigns) == 0 {
+		return verdicts
+	}
+	for _, c := range j.Campaigns {
+		verdicts = j.renew(c, tick, verdicts)
+	}
+	j.Campaigns = slices.DeleteFunc(j.Campaigns, func(c *campaign) bool { return tick-c.Seen > horizons[c.Harm] || tick < c.Began })
+	return verdicts
+}
+
+// try charges a cluster route by route, then what is left by section, then as a whole.
+func (j *Judge) try(harm measure.Harm, cluster []*member, tick int64, verdicts []Verdict) []Verdict {
+	for level := range measure.NumLevels {
+		var groups []group
+		groups, cluster = split(harm, level, cluster)
+		for i := range groups {
+			if c, guilty := j.charge(&groups[i], tick); guilty {
+				verdicts = j.convict(&groups[i], c, tick, verdicts)
+			} else {
+				cluster = append(cluster, groups[i].members...)
+			}
+		}
+	}
+	return verdicts
+}
+
+func (j *Judge) convict(g *group, charged charge, tick int64, verdicts []Verdict) []Verdict {
+	c := j.campaignOn(g.harm, g.key)
+	isNew := c == nil
+	if isNew {
+		if len(j.Campaigns) >= maxCampaigns {
+			return verdicts
+		}
+		id := xxh3.HashString(fmt.Sprint(j.site, g.harm, g.level, j.Routes.publicName(g.key), tick))
+		c = &campaign{ID: fmt.Sprintf("%08x", uint32(id)), Harm: g.harm, Key: g.key, Cell: g.cell(), Began: g.began(), Slow: true}
+		j.Campaigns = append(j.Campaigns, c)
+	}
+	c.Seen, c.Slow = tick, c.Slow && charged.slow
+	if !charged.slow {
+		j.noteIncident(tick)
+	}
+	for _, m := range g.members {
+		if m.Campaign != c.ID {
+			m.Campaign = c.ID
+			c.Members++
+			j.Training.withdraw(m.Key)
+		}
+	}
+	if isNew || tick-c.Reported >= minRenewalSeconds || c.Traits == (schemas.Traits{}) {
+		c.Evidence = j.describe(c, g, charged, tick)
+	}
+	c.Evidence.Members = c.Members
+
+	if c.Traits == (schemas.Traits{}) {
+		if c.Traits, c.Rate = j.traitsFor(c, g, charged, tick); isNew || c.Traits != (schemas.Traits{}) {
+			verdicts = append(verdicts, j.report(c, tick))
+		}
+	}
+	for _, m := range g.members {
+		if !m.Reported && !m.Shared && m.Acts+roundingSlack >= charged.minActs {
+			m.Reported = true
+			verdicts = append(verdicts, j.reportMember(c, m, tick))
+		}
+	}
+	return verdicts
+}
+
+// traitsFor gives the traits that cover a campaign's new addresses, and the rate of the requests that they would stop.
+// It gives none where too many ordinary strangers have the same traits; members are then stopped one by one.
+func (j *Judge) traitsFor(c *campaign, g *group, charged charge, tick int64) (traits schemas.Traits, perSecond float32) {
+	first := g.members[0].Act
+	if g.harm == measure.Stalling || g.harm == measure.Probing && g.level == measure.WholeSite {
+		return traits, 0
+	}
+	traits = schemas.Traits{
+		Route: routeName(g.level, first.Path), Strangers: true, Browser: g.cell()&measure.AsBrowser != 0,
+		Method:         shared(g, func(m *member) string { return m.Act.Method }),
+		Agent:          shared(g, func(m *member) string { return m.Act.Agent }),
+		TLSFingerprint: shared(g, func(m *member) string { return m.Act.TLSFingerprint }),
+		MessageType:    shared(g, func(m *member) string { return m.Act.MessageType }),
+		Query:          presence(g.cell()&measure.WithQuery != 0), Referer: presence(g.cell()&measure.WithReferer != 0),
+	}
+	if max(len(traits.Method), len(traits.Agent), len(traits.TLSFingerprint), len(traits.MessageType)) > maxTraitBytes {
+		return schemas.Traits{}, 0
+	}
+	if g.count(func(m *member) bool { return m.Established }) > g.size()/2 {
+		// These members know how to become established, so only older standing can spare anyone.
+		traits.KnownBefore = time.Unix(c.Began-horizons[measure.Loading], 0).UTC()
+	}
+	if charged.slow {
+		return widenSlow(traits, g), g.size() / float32(max(tick-g.began(), 1))
+	}
+	r := j.Routes.at(g.key, tick-1, true)
+	ordinary := r.Baseline[g.cell()]
+	if !traits.Browser {
+		ordinary += r.Baseline[g.cell()|measure.AsBrowser]
+	}
+	if !j.Routes.settled(tick) && g.level == measure.WholeSite || charged.perMinute < precision*ordinary || !keepsRecruiting(g, tick) {
+		return schemas.Traits{}, 0
+	}
+	return traits, charged.perMinute / 60
+}
+
+// keepsRecruiting reports whether new addresses come fast enough that stopping members one by one would lag.
+func keepsRecruiting(g *group, tick int64) bool {
+	const seconds, least = 30, 12
+	return g.count(func(m *member) bool { return tick-m.First <= seconds }) >= least
+}
+
+// widenSlow gives the traits of a slow campaign. With no surge to measure precision by, it takes a shared agent or
+// fingerprint. In return they cover the members' way to the form too, since each address comes only once or twice.
+func widenSlow(traits schemas.Traits, g *group) schemas.Traits {
+	if traits.Agent == "" && traits.TLSFingerprint == "" {
+		return schemas.Traits{}
+	}
+	entry := shared(g, func(m *member) string { return classify.Section(m.Entry.Path) })
+	if section := classify.Section(g.members[0].Act.Path); entry == section && section != "/" {
+		traits.Route, traits.Method, traits.Query, traits.Referer = section, "", "", ""
+	}
+	return traits
+}
+
+func presence(present bool) schemas.Presence {
+	if present {
+		return schemas.Present
+	}
+	return schemas.Absent
+}
+
+// renew reports a campaign again while its traits go on stopping requests, and drops them once that dwindles.
+func (j *Judge) renew(c *campaign, tick int64, verdicts []Verdict) []Verdict {
+	// A quarter of the campaign's age is also a quarter of its decision's length.
+	elapsed, period := tick-c.Reported, min(max((c.Reported-c.Began)/4, minRenewalSeconds), 3600)
+	if c.Traits == (schemas.Traits{}) || elapsed < period {
+		return verdicts
+	}
+	if c.Hits > 0 && (c.Slow || float32(c.Hits) >= c.Rate*float32(elapsed)/10) {
+		c.Seen = tick
+		if !c.Slow {
+			j.noteIncident(tick)
+		}
+		return append(verdicts, j.report(c, tick))
+	}
+	if elapsed >= 3*period {
+		c.Traits, c.Reported = schemas.Traits{}, tick
+	}
+	return verdicts
+}
+
+func (j *Judge) report(c *campaign, tick int64) Verdict {
+	c.Reported, c.Hits = tick, 0
+	f := j.finding(c, schemas.Subject{Kind: schemas.KindCampaign, ID: c.ID}, c.Began, tick)
+	f.Traits = c.Traits
+	return Verdict{Finding: f}
+}
+
+func (j *Judge) reportMember(c *campaign, m *member, tick int64) Verdict {
+	f := j.finding(c, m.Subject, max(m.First, tick-horizons[measure.Loading]), tick)
+	f.Rule, f.Summary = "campaign.member", "Took part in a campaign: "+f.Summary
+	f.AgentFamily, f.Request.Example = classify.Family(m.Act.Agent), example(m.Act.Method, m.Act.MessageType, m.Act.Path)
+	f.Traits = schemas.Traits{Route: classify.Route(m.Act.Path), Method: m.Act.Method, Agent: m.Act.Agent}
+	return Verdict{Finding: f, Key: m.Key}
+}
+
+func (j *Judge) finding(c *campaign, subject schemas.Subject, since, tick int64) schemas.Finding {
+	return schemas.Finding{
+		Time: time.Unix(tick, 0).UTC(), Site: j.site, Subject: subject, Warrants: schemas.Challenge,
+		Since: time.Unix(since, 0).UTC(), Shadow: j.settings.Mode == config.Shadow, Evidence: c.Evidence,
+	}
+}
+
+func (j *Judge) describe(c *campaign, g *group, charged charge, tick int64) schemas.Evidence {
+	first := &g.members[0].Act
+	evidence := schemas.Evidence{
+		Detector: "campaign", Rule: "campaign." + charged.name, Campaign: c.ID,
+		Score:       round(1-math.Exp(-float64(c.Members)/(2*minGroup)), 2),
+		AgentFamily: shared(g, func(m *member) string { return classify.Family(m.Act.Agent) }),
+		Request:     schemas.Request{Example: example(first.Method, first.MessageType, routeName(g.level, first.Path)), MessageType: clip(first.MessageType)},
+	}
+	if name := j.Routes.publicName(first.Routes[g.level:]...); name != "" {
+		evidence.Routes = []string{name}
+	}
+	if charged.slow {
+		evidence.Summary = fmt.Sprintf("%s addresses in %s %s; real visitors here load assets first.",
+			number(g.size()), stretch(tick-g.began()), charged.what)
+		evidence.Reasons = []schemas.Reason{{Feature: "share_loading_assets", Normal: round(float64(j.model.Habits.AssetShare), 2)}}
+		return evidence
+	}
+	evidence.Summary = fmt.Sprintf("%s addresses %s, at about %s such requests a minute where %s is usual.",
+		number(float32(c.Members)), charged.what, number(charged.perMinute), number(charged.usual))
+	evidence.Reasons = []schemas.Reason{
+		{Feature: "route_requests_per_minute", Seen: round(float64(charged.perMinute), 0), Normal: round(float64(charged.usual), 1)},
+	}
+	return evidence
+}
+
+func stretch(seconds int64) string {
+	if seconds < 2*3600 {
+		return fmt.Sprintf("%d minutes", max((seconds+30)/60, 2))
+	}
+	return fmt.Sprintf("%d hours", (seconds+1800)/3600)
+}

@@ -1,0 +1,206 @@
+package detector
+
+import (
+	"fmt"
+	"math"
+	"net/http"
+
+	"github.com/levee/levee/internal/measure"
+)
+
+const (
+	// surgeFactor is how many times its usual traffic a route must get before a group is charged with it.
+	surgeFactor = 5
+	// minLoadPerMinute is the least load that counts as harm, and minSiteShare its least share of the site's usual.
+	minLoadPerMinute, minSiteShare = 60, 0.05
+	// minFailuresPerMinute is the same for guesses, probes and stalls.
+	minFailuresPerMinute = 15
+)
+
+// horizons are how far back each kind of campaign is looked for, in seconds. Guessing pays even when slow.
+var horizons = [measure.NumHarms]int64{
+	measure.Loading: 180, measure.Guessing: 6 * 3600, measure.Probing: 300, measure.Stalling: 300,
+}
+
+// charge is the case against a group. Being many and alike is none: crowds are too.
+type charge struct {
+	name string
+	// what completes "40 addresses ...".
+	what string
+	// perMinute and usual are the route's traffic of the group's kind, now and as a rule.
+	perMinute, usual float32
+	// minActs is how much a member must have done to get a decision of its own.
+	minActs float32
+	// slow marks a campaign that is no surge, and is known only by its members' sameness.
+	slow bool
+}
+
+// pressure gives a route's traffic of one kind: in the last minute, at its present pace, and as a rule.
+func (j *Judge) pressure(harm measure.Harm, cell measure.Cell, r *route, established bool) (recent, pace, usual float32) {
+	counter := measure.RouteStrangerErrors
+	switch {
+	case harm == measure.Guessing:
+		counter = measure.RouteSuspectWrites
+	case harm == measure.Loading && established:
+		counter = measure.RouteRequests
+	case harm == measure.Loading:
+		counter = measure.RouteCounter(cell)
+	}
+	// A steady stream fills the 3-second window to 3.5 seconds' worth.
+	const burstsPerMinute = 60 / 3.5
+	return r.Recent[counter], max(r.Recent[counter], r.Burst[counter]*burstsPerMinute), r.Baseline[counter]
+}
+
+// surges reports whether a route has enough of one kind of traffic to do harm, and far more than usual.
+func (j *Judge) surges(harm measure.Harm, cell measure.Cell, key uint64, established bool, tick int64) bool {
+	frozen := j.inIncident(tick)
+	recent, pace, usual := j.pressure(harm, cell, j.Routes.at(key, tick-1, frozen), established)
+	least := float32(minFailuresPerMinute)
+	if harm == measure.Loading {
+		least = max(minLoadPerMinute, minSiteShare*j.Routes.at(measure.SiteRoute, tick-1, frozen).Baseline[measure.RouteRequests])
+	}
+	tolerance := float32(j.settings.Tolerance)
+	return recent >= least*tolerance && pace >= surgeFactor*usual*tolerance && recent >= 1.5*usual
+}
+
+// deservesLook reports whether a new profile could complete a campaign, so that calm traffic is never clustered.
+func (j *Judge) deservesLook(p *measure.Profile, tick int64) bool {
+	if p.Harm == measure.Guessing {
+		return true
+	}
+	for _, key := range p.Act.Routes {
+		if j.campaignOn(p.Harm, key) != nil || j.surges(p.Harm, p.Act.Cell, key, p.Established, tick) {
+			return true
+		}
+	}
+	return false
+}
+
+// charge finds what a group is guilty of, if anything. One that continues a known campaign need not surge,
+// since the members already stopped no longer count towards the route's traffic.
+func (j *Judge) charge(g *group, tick int64) (c charge, guilty bool) {
+	established := g.count(func(m *member) bool { return m.Established }) > g.size()/2
+	known := j.campaignOn(g.harm, g.key)
+	surging := j.surges(g.harm, g.cell(), g.key, established, tick) || known != nil && known.Cell == g.cell() && !known.Slow
+	r := j.Routes.at(g.key, tick-1, j.inIncident(tick))
+	switch {
+	case g.harm == measure.Guessing:
+		c, guilty = j.chargeGuessing(g, r, surging, tick)
+	case !surging:
+	case g.harm == measure.Loading:
+		c, guilty = j.chargeLoading(g, r, tick)
+	default:
+		c, guilty = j.chargeFailing(g, tick)
+	}
+	_, c.perMinute, c.usual = j.pressure(g.harm, g.cell(), r, established)
+	return c, guilty
+}
+
+func (j *Judge) atLeast(g *group, size float32) bool {
+	return g.size() >= size*float32(j.settings.Tolerance)
+}
+
+// chargeLoading looks for a sign that the senders of a surge are not people.
+func (j *Judge) chargeLoading(g *group, r *route, tick int64) (charge, bool) {
+	size, browser := g.size(), g.cell()&measure.AsBrowser != 0
+	targets := distinct(g, func(m *member) uint32 { return m.Act.Target })
+	bare := g.count(func(m *member) bool { return m.Bare }) >= 0.8*size
+	switch {
+	case j.atLeast(g, minGroup) && g.count(func(m *member) bool { return m.Churns }) >= 0.6*size:
+		return charge{name: "disguise", what: "each kept changing its agent", minActs: 2}, true
+	case j.atLeast(g, 20) && bare && g.cell()&measure.WithQuery != 0 && distinct(g, func(m *member) uint32 { return m.Act.QueryNames }) >= 0.7*size:
+		return charge{name: "cache_busting", what: "asked for pages under made-up query parameters", minActs: 2}, true
+	case j.atLeast(g, minGroup) && bare && browser && j.model.Habits.ExpectsAssets() && g.median(reloads) >= 3.5:
+		return charge{name: "reload", what: "kept reloading a page as browsers that load none of its assets", minActs: 3}, true
+	case bare && browser && j.nobodyRenders(g, r, targets):
+		return charge{name: "crawl", what: "fetched pages as browsers that load none of their assets", minActs: 3}, true
+	case j.atLeast(g, 15) && j.hammers(g, r, tick):
+		what := fmt.Sprintf("each made about %s requests a minute, where most clients make %s", number(g.median(acts)), number(j.usualRate()))
+		return charge{name: "hammer", what: what, minActs: j.hammerRate(g)}, true
+	}
+	return charge{}, false
+}
+
+func reloads(m *member) float32 { return m.Reloads }
+func acts(m *member) float32    { return m.Acts }
+
+// nobodyRenders reports whether a surge of browsers lacks the visitors that any real crowd on this site has.
+// One shared link to something that is not known as a page, such as a widget, says nothing.
+func (j *Judge) nobodyRenders(g *group, r *route, targets float32) bool {
+	const minAssetShare, minExpected = 0.15, 20
+	habits := &j.model.Habits
+	expected := habits.AssetShare * g.size()
+	if habits.AssetShare < minAssetShare || expected < minExpected*float32(j.settings.Tolerance) ||
+		targets < g.size()/4 && g.level == measure.OneRoute && !habits.Pages[g.key] {
+		return false
+	}
+	// The route's usual visitors go on coming during an attack.
+	extraVisitors := r.Recent[measure.RouteVisitors] - 1.5*r.Baseline[measure.RouteVisitors] - 2*float32(math.Sqrt(float64(r.Baseline[measure.RouteVisitors])))
+	extraNewcomers := r.Recent[measure.RouteNewcomers] - r.Baseline[measure.RouteNewcomers]
+	return extraNewcomers >= minLoadPerMinute/2 && extraVisitors < 0.03*extraNewcomers
+}
+
+func (j *Judge) usualRate() float32 { return max(j.model.typical[measure.DynamicPerMinute], 1) }
+
+// hammerRate is the rate from which a member is beyond the site's clients, and beyond an impatient person.
+func (j *Judge) hammerRate(g *group) float32 {
+	least := float32(10)
+	if g.members[0].Point[measure.TraitBrowsed] > 0 {
+		least = 20
+	}
+	return max(least, 4*j.usualRate()) * float32(j.settings.Tolerance)
+}
+
+// hammers reports whether the members each repeat themselves far faster than the site's clients do. Small answers
+// fetched on a timer, or from a route that is new, are how apps poll.
+func (j *Judge) hammers(g *group, r *route, tick int64) bool {
+	if j.model.forest == nil || !j.Routes.settled(tick) || g.median(acts) < j.hammerRate(g) ||
+		g.median(func(m *member) float32 { return float32(m.Point[measure.TraitRepeats]) }) < 0.5 && g.members[0].Point[measure.TraitBrowsed] == 0 {
+		return false
+	}
+	if g.median(reloads) >= 0.5*j.hammerRate(g) {
+		return true
+	}
+	return r.Baseline[measure.RouteRequests] >= 1 && g.count(func(m *member) bool { return m.Irregular }) >= 0.6*g.size() &&
+		g.members[0].Point[measure.TraitBrowsed] == 0 && g.median(func(m *member) float32 { return float32(m.Point[measure.TraitWrites]) }) < 0.25
+}
+
+// chargeGuessing looks for many senders that submit one form and all get the same answer.
+func (j *Judge) chargeGuessing(g *group, r *route, surging bool, tick int64) (charge, bool) {
+	size := g.median(func(m *member) float32 { return float32(m.Act.Bytes) })
+	status := shared(g, func(m *member) int { return m.Act.Status })
+	alike := g.count(func(m *member) bool { return math.Abs(float64(float32(m.Act.Bytes)-size)) <= float64(32+size/10) })
+	if g.level != measure.OneRoute || status == 0 || alike < 0.8*g.size() || j.model.Habits.Failing {
+		return charge{}, false
+	}
+	denied := status >= http.StatusBadRequest
+	c := charge{name: "guessing", what: "submitted one form without rendering it, and all got the same answer", minActs: 1}
+	if denied {
+		// One refusal is anyone's typing error.
+		c.what, c.minActs = "submitted one form and were all refused", 3
+	}
+	// A whole page in answer to a blind post is a form shown again. A small answer may be an app's web view at work.
+	posing := g.cell()&measure.AsBrowser != 0 && j.model.Habits.ExpectsAssets() && g.members[0].Point[measure.TraitBrowsed] == 0 &&
+		(size >= 1000 || denied) || g.count(func(m *member) bool { return m.Churns }) >= 0.6*g.size()
+	recent := g.count(func(m *member) bool { return tick-m.Last < 120 })
+	if surging && recent >= 12*float32(j.settings.Tolerance) && (posing || j.Routes.settled(tick)) &&
+		r.Recent[measure.RouteSuspectWrites] >= 0.6*r.Recent[measure.RouteWrites] && r.Recent[measure.RouteKnownErrors] < 0.2*r.Recent[measure.RouteSuspectWrites]+1 {
+		return c, true
+	}
+	c.slow = true
+	return c, posing && j.atLeast(g, 10) && distinct(g, func(m *member) uint64 { return m.Network }) >= minGroup &&
+		r.Baseline[measure.RouteSuspectWrites] >= 0.6*r.Baseline[measure.RouteWrites]
+}
+
+// chargeFailing looks for many senders that each probe or stall a little. One dead link draws a crowd too,
+// so probes must be for different things.
+func (j *Judge) chargeFailing(g *group, tick int64) (charge, bool) {
+	if j.model.Habits.Failing || !j.Routes.settled(tick) || !j.atLeast(g, 20) {
+		return charge{}, false
+	}
+	if g.harm == measure.Stalling {
+		return charge{name: "stalling", what: "held connections open without finishing a request", minActs: 3}, g.median(acts) >= 2.5
+	}
+	varied := distinct(g, func(m *member) string { return m.Act.Path }) >= 0.6*g.size()
+	return charge{name: "probing", what: "asked for different things that do not exist", minActs: 2}, varied && g.cell()&measure.WithReferer == 0
+}

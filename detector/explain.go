@@ -1,0 +1,146 @@
+package detector
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/levee/levee/internal/classify"
+	"github.com/levee/levee/internal/measure"
+	"github.com/levee/levee/schemas"
+)
+
+const (
+	// maxReasons is how many of the forest's features a finding names.
+	maxReasons = 4
+	// maxExampleBytes bounds the log text kept for the operator's screen.
+	maxExampleBytes = 120
+)
+
+// explain puts a breach into words and numbers.
+func explain(step *measure.Step, model *Model, b breach) schemas.Evidence {
+	s, r := step.Subject, b.rule
+	count := s.Count(r.counter, b.span)
+	vector := s.Vector()
+	evidence := schemas.Evidence{
+		Detector: r.detector, Rule: r.detector + "." + r.name,
+		Score:       round(float64(count/(count+b.threshold)), 2),
+		Reasons:     []schemas.Reason{model.reason(r.feature, &vector, 0)},
+		AgentFamily: classify.Family(step.Event.Agent),
+		Statuses:    statusMix(s, b.span),
+		Request:     requestOf(step.Event),
+	}
+	normal := "no normal is learned for this site yet"
+	if model.forest != nil {
+		normal = fmt.Sprintf("99%% of clients here have %s %s", atMost(model.high[r.feature], r.feature), inWords(r.feature))
+	}
+	evidence.Summary = fmt.Sprintf("Made about %s %s within %s%s; the threshold is %s, and %s.",
+		number(count), r.what, b.span, asides(step, b.span), number(b.threshold), normal)
+	if b.anomaly > 0 {
+		evidence.Detector, evidence.Rule, evidence.Score = "forest", "forest."+r.name, round(b.anomaly, 2)
+		evidence.Reasons = model.attribute(&vector, r.feature)
+		evidence.Summary = fmt.Sprintf("Made about %s %s within %s%s; its anomaly score is %.2f against a usual %.2f, and %s.",
+			number(count), r.what, b.span, asides(step, b.span), b.anomaly, model.usualScore, normal)
+	}
+	return evidence
+}
+
+func asides(step *measure.Step, span measure.Span) string {
+	switch s := step.Subject; {
+	case step.Kind == schemas.KindNetwork:
+		return fmt.Sprintf(", spread over about %s addresses", number(s.Count(measure.Senders, measure.Hours)))
+	case s.Churns(span):
+		return ", changing its agent as it went"
+	}
+	return ""
+}
+
+func atMost(value float32, feature measure.Feature) string {
+	if feature.IsShare() {
+		return fmt.Sprintf("at most %.0f%%", 100*value)
+	}
+	return "at most " + number(float32(math.Ceil(float64(value)-roundingSlack)))
+}
+
+func inWords(feature measure.Feature) string { return strings.ReplaceAll(feature.String(), "_", " ") }
+
+// number writes a count for people, with thousands grouped.
+func number(value float32) string {
+	digits := strconv.FormatFloat(math.Abs(math.Round(float64(value))), 'f', 0, 64)
+	for end := len(digits) - 3; end > 0; end -= 3 {
+		digits = digits[:end] + "," + digits[end:]
+	}
+	return digits
+}
+
+func round(value float64, digits int) float64 {
+	scale := math.Pow10(digits)
+	return math.Round(value*scale) / scale
+}
+
+func statusMix(s *measure.Subject, span measure.Span) schemas.StatusMix {
+	count := func(c measure.Counter) int { return int(s.Count(c, span) + 0.5) }
+	return schemas.StatusMix{
+		Success: count(measure.Served), Redirect: count(measure.Redirects),
+		ClientError: count(measure.ClientErrors) + count(measure.Stalls), ServerError: count(measure.ServerErrors),
+	}
+}
+
+func requestOf(e *schemas.Event) schemas.Request {
+	return schemas.Request{
+		TraceID: clip(e.TraceID), MessageType: clip(e.MessageType), LatencyMS: round(e.Duration.Seconds()*1000, 3),
+		User: strings.Clone(e.User), Device: strings.Clone(e.Device), Example: example(e.Method, e.MessageType, e.Path),
+	}
+}
+
+func example(method, messageType, path string) string {
+	return clip(strings.TrimSpace(cmp.Or(messageType, method) + " " + path))
+}
+
+func clip(text string) string { return strings.Clone(text[:min(len(text), maxExampleBytes)]) }
+
+// Describe gives a subject's anomaly score, or 0 without a forest, and its features that are not zero.
+func (m *Model) Describe(s *measure.Subject) (anomaly float64, features []schemas.Reason) {
+	vector := s.Vector()
+	var weights [measure.NumFeatures]float64
+	if m.forest != nil {
+		scaled := vector.Scaled()
+		anomaly = round(m.forest.Score(scaled[:]), 2)
+		m.forest.Attribute(scaled[:], weights[:])
+	}
+	for feature := range measure.NumFeatures {
+		if vector[feature] != 0 {
+			features = append(features, m.reason(feature, &vector, weights[feature]))
+		}
+	}
+	return anomaly, features
+}
+
+func (m *Model) reason(feature measure.Feature, vector *measure.Vector, weight float64) schemas.Reason {
+	return schemas.Reason{
+		Feature: feature.String(), Seen: round(float64(vector[feature]), 2), Normal: round(float64(m.typical[feature]), 2), Weight: round(weight, 2),
+	}
+}
+
+// attribute names the features that isolate a vector, the weightiest first, and the harmful one in any case.
+func (m *Model) attribute(vector *measure.Vector, harmful measure.Feature) []schemas.Reason {
+	var weights [measure.NumFeatures]float64
+	scaled := vector.Scaled()
+	m.forest.Attribute(scaled[:], weights[:])
+	features := make([]measure.Feature, measure.NumFeatures)
+	for f := range features {
+		features[f] = measure.Feature(f)
+	}
+	slices.SortStableFunc(features, func(a, b measure.Feature) int { return cmp.Compare(weights[b], weights[a]) })
+	if features = features[:maxReasons]; !slices.Contains(features, harmful) {
+		features[maxReasons-1] = harmful
+	}
+	reasons := make([]schemas.Reason, len(features))
+	for i, feature := range features {
+		reasons[i] = m.reason(feature, vector, weights[feature])
+	}
+	return reasons
+}

@@ -1,0 +1,202 @@
+package detector
+
+import (
+	"slices"
+
+	"github.com/levee/levee/internal/config"
+	"github.com/levee/levee/internal/measure"
+	"github.com/levee/levee/schemas"
+)
+
+const (
+	// retrainSeconds is the least time between two trainings.
+	retrainSeconds = 60
+	// incidentSeconds is how long learning stays paused after a fast campaign was last seen.
+	incidentSeconds = 120
+	// maxPauseSeconds ends the pause of an incident that has become the site's daily life.
+	maxPauseSeconds = 6 * 3600
+	// habitNewcomers is how many new browsers the site's habits are averaged over.
+	habitNewcomers = 4000
+)
+
+// Judge sees one site as a whole. It trains the site's model, keeps its routes' baselines and finds campaigns.
+// It is not safe for concurrent use.
+type Judge struct {
+	site     string
+	seed     uint64
+	settings config.Detector
+	model    Model
+	judgeState
+}
+
+// judgeState is what a judge saves, besides its model. Fields are exported for gob.
+type judgeState struct {
+	Routes    routeTable
+	Training  trainingSet
+	Pools     [measure.NumHarms]pool
+	Campaigns []*campaign
+
+	TrainedAt int64
+	// IncidentSince and IncidentSeen are the first and latest second of the current incident.
+	IncidentSince, IncidentSeen int64
+	// Newcomers, Visitors and Referred are what the site's habits are learned from.
+	Newcomers, Visitors, Referred float32
+}
+
+// NewJudge makes the judge of a site. The seed drives its forests.
+func NewJudge(site string, settings config.Detectors, seed uint64) *Judge {
+	j := &Judge{site: site, seed: seed, settings: settings.Campaign}
+	j.reindex()
+	return j
+}
+
+func (j *Judge) reindex() {
+	if j.Routes.Routes == nil {
+		j.Routes.Routes = map[uint64]*route{}
+	}
+	if j.model.Habits.Pages == nil {
+		j.model.Habits.Pages = map[uint64]bool{}
+	}
+	j.Training.reindex()
+	for harm := range j.Pools {
+		j.Pools[harm].reindex()
+	}
+}
+
+// Configure takes new settings and keeps what was learned.
+func (j *Judge) Configure(settings config.Detectors) { j.settings = settings.Campaign }
+
+// Model gives the site's model, which changes in place at the end of a tick.
+func (j *Judge) Model() *Model { return &j.model }
+
+// Review turns a screen's lead into a finding, and keeps its subject out of what the site learns.
+func (j *Judge) Review(lead *Lead) *schemas.Finding {
+	lead.Site = j.site
+	for _, name := range []string{j.Routes.publicName(lead.Routes[:measure.WholeSite]...), j.Routes.publicName(lead.MainRoute)} {
+		if name != "" && !slices.Contains(lead.Finding.Routes, name) {
+			lead.Finding.Routes = append(lead.Finding.Routes, name)
+		}
+	}
+	j.Training.withdraw(lead.Key)
+	return &lead.Finding
+}
+
+// Learn takes a shard's examples for training.
+func (j *Judge) Learn(example *Example) {
+	if !j.inIncident(example.Second) {
+		j.Training.offer(example)
+	}
+}
+
+// Absorb takes one shard's summary of a tick.
+func (j *Judge) Absorb(summary *measure.Summary, tick int64) {
+	frozen := j.inIncident(tick)
+	for i := range summary.Tallies {
+		tally := &summary.Tallies[i]
+		j.Routes.add(tally, frozen, j.model.Habits.Pages)
+		if !frozen {
+			j.learnHabits(tally)
+		}
+	}
+	for i := range summary.Visitors {
+		for harm := range j.Pools {
+			j.Pools[harm].acquit(summary.Visitors[i].Key)
+		}
+	}
+	if j.settings.Mode == config.Off {
+		return
+	}
+	for i := range summary.Profiles {
+		profile := &summary.Profiles[i]
+		j.Pools[profile.Harm].admit(profile, tick, j.deservesLook(profile, tick))
+	}
+}
+
+func (j *Judge) learnHabits(tally *measure.Tally) {
+	// One second counts for only so much, so that the opening of an attack cannot wipe the habits out.
+	const maxPerTally = 4
+	newcomers, visitors := float32(tally.Counts[measure.RouteNewcomers]), float32(tally.Counts[measure.RouteVisitors])
+	j.Newcomers += min(newcomers, maxPerTally)
+	j.Visitors += min(visitors, maxPerTally)
+	j.Referred += min(float32(tally.Counts[measure.RouteReferredVisitors]), maxPerTally)
+	if j.Newcomers > habitNewcomers {
+		j.Newcomers, j.Visitors, j.Referred = j.Newcomers/2, j.Visitors/2, j.Referred/2
+	}
+}
+
+// Verdict is a judge's finding on a campaign or one of its members.
+type Verdict struct {
+	schemas.Finding
+	// Key is the member's, or zero for the campaign itself.
+	Key measure.Key
+}
+
+// EndTick closes a second: it updates the model and appends the findings on campaigns.
+// An error means that training failed, and the previous forest goes on serving.
+func (j *Judge) EndTick(tick int64, verdicts []Verdict) ([]Verdict, error) {
+	j.updateHabits(tick)
+	verdicts = j.findCampaigns(tick, verdicts)
+	return verdicts, j.train(tick)
+}
+
+func (j *Judge) updateHabits(tick int64) {
+	habits := &j.model.Habits
+	const minVisitors, minKnown = 2, 20
+	habits.AssetShare = 0
+	if j.Visitors >= minVisitors {
+		habits.AssetShare = min(measure.Ratio(j.Visitors, j.Newcomers), 1)
+	}
+	site := j.Routes.Routes[measure.SiteRoute]
+	if site == nil {
+		return
+	}
+	browsers := site.Baseline.strangers(func(c measure.Cell) bool { return c&measure.AsBrowser != 0 })
+	referred := site.Baseline.strangers(func(c measure.Cell) bool { return c&measure.AsBrowser != 0 && c&measure.WithReferer != 0 })
+	habits.Referers = j.Visitors >= minVisitors && j.Referred >= 0.5*j.Visitors || browsers >= 1 && referred >= 0.5*browsers
+
+	known := site.Recent[measure.RouteKnown] * measure.Minute.Fade(tick-site.Second)
+	usual := measure.Ratio(site.Baseline[measure.RouteKnownErrors], site.Baseline[measure.RouteKnown])
+	habits.Failing = known >= minKnown && measure.Ratio(site.Recent[measure.RouteKnownErrors], site.Recent[measure.RouteKnown]) >= usual+0.3
+}
+
+func (j *Judge) inIncident(tick int64) bool {
+	return j.IncidentSeen != 0 && tick >= j.IncidentSeen && tick-j.IncidentSeen < incidentSeconds && tick-j.IncidentSince < maxPauseSeconds
+}
+
+func (j *Judge) noteIncident(tick int64) {
+	if tick < j.IncidentSeen || tick-j.IncidentSeen >= incidentSeconds {
+		j.IncidentSince = tick
+	}
+	j.IncidentSeen = tick
+}
+
+// train fits a new forest once enough of the training set is new, or at least hourly while it changes at all.
+func (j *Judge) train(tick int64) error {
+	const freshShare = 4
+	set := &j.Training
+	waited := max(tick-j.TrainedAt, j.TrainedAt-tick)
+	if waited < retrainSeconds || len(set.slots) < minExamples || j.inIncident(tick) || j.model.Habits.Failing ||
+		j.model.forest != nil && set.Changes*freshShare < j.model.clients && (waited < 24*3600*7 || set.Changes == 0) {
+		return nil
+	}
+	j.TrainedAt = tick
+	vectors := set.ripe(tick)
+	if len(vectors) < minExamples {
+		return nil
+	}
+	set.Changes = len(set.slots) - len(vectors)
+	return j.model.fit(vectors, j.seed+uint64(tick))
+}
+
+// Forget clears what the judge holds against the senders that a test accepts.
+func (j *Judge) Forget(pardoned func(schemas.Subject) bool) {
+	for harm := range j.Pools {
+		j.Pools[harm].removeIf(func(m *member) bool { return pardoned(m.Subject) })
+	}
+}
+
+// ForgetSubjects drops all that is filed by subject, for when subjects' keys change their meaning. The model stays.
+func (j *Judge) ForgetSubjects() {
+	j.Training, j.Pools = trainingSet{}, [measure.NumHarms]pool{}
+	j.reindex()
+}

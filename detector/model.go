@@ -1,0 +1,73 @@
+package detector
+
+import (
+	"slices"
+
+	"github.com/levee/levee/detector/iforest"
+	"github.com/levee/levee/internal/measure"
+)
+
+const (
+	// minAnomaly is the least score that counts as anomalous, however uniform a site's clients are.
+	minAnomaly = 0.55
+	// anomalyQuantile is the share of a site's own clients that must score lower than an anomaly.
+	anomalyQuantile = 0.95
+)
+
+// Model is what a site's judge has learned, as its screens use it. Until the site has enough clients it has no
+// forest, and only direct evidence and campaigns count.
+type Model struct {
+	Habits measure.Habits
+
+	forest *iforest.Forest
+	// threshold is the score from which a subject is anomalous, and usualScore the median.
+	threshold, usualScore float64
+	// typical, common and high are each feature's median, 95th and 99th percentile over the site's clients.
+	typical, common, high measure.Vector
+	clients               int
+}
+
+// Clients is the number of clients that the forest was trained on, or 0 without one.
+func (m *Model) Clients() int { return m.clients }
+
+func (m *Model) score(vector *measure.Vector) float64 {
+	scaled := vector.Scaled()
+	return m.forest.Score(scaled[:])
+}
+
+// standsOut reports whether the harmful feature is itself unusual here. Without this, a client that is odd
+// in some harmless way would be held to thresholds that the site's other clients exceed as well.
+func (m *Model) standsOut(feature measure.Feature, vector *measure.Vector) bool {
+	return vector[feature] > m.common[feature]
+}
+
+// fit trains a forest on the vectors and calibrates it on them.
+func (m *Model) fit(vectors []measure.Vector, seed uint64) error {
+	scaled := make([]measure.Vector, len(vectors))
+	rows := make([][]float32, len(vectors))
+	for i := range vectors {
+		scaled[i] = vectors[i].Scaled()
+		rows[i] = scaled[i][:]
+	}
+	forest, err := iforest.Train(rows, iforest.Options{Seed: seed, Novelty: true})
+	if err != nil {
+		return err
+	}
+	scores := make([]float64, len(rows))
+	forest.ScoreAll(rows, scores)
+	slices.Sort(scores)
+	m.forest, m.clients = forest, len(vectors)
+	m.usualScore, m.threshold = quantile(scores, 0.5), max(quantile(scores, anomalyQuantile), minAnomaly)
+
+	column := make([]float32, len(vectors))
+	for feature := range measure.NumFeatures {
+		for i := range vectors {
+			column[i] = vectors[i][feature]
+		}
+		slices.Sort(column)
+		m.typical[feature], m.common[feature], m.high[feature] = quantile(column, 0.5), quantile(column, 0.95), quantile(column, 0.99)
+	}
+	return nil
+}
+
+func quantile[T any](sorted []T, q float64) T { return sorted[int(q*float64(len(sorted)-1)+0.5)] }

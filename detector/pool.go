@@ -1,0 +1,109 @@
+package detector
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/levee/levee/internal/measure"
+)
+
+const (
+	// maxMembers bounds a pool, and with it the cost of clustering. A larger campaign is known by its latest members.
+	maxMembers = 512
+	// maxAdmissions bounds the senders that join a pool in one tick.
+	maxAdmissions = 256
+)
+
+// pool holds the latest profiles of a site's senders that may be adding to one kind of harm.
+// Fields are exported for gob.
+type pool struct {
+	Members []member
+	// Next is the slot that the next sender takes once the pool is full.
+	Next int
+	// Fresh counts the profiles worth a look that came since the pool was last clustered.
+	Fresh int
+	// Admitted counts the senders that joined during Tick.
+	Tick     int64
+	Admitted int
+
+	slots map[measure.Key]int
+}
+
+type member struct {
+	measure.Profile
+	// Campaign is the id of the campaign that it has been counted in.
+	Campaign string
+	// Reported says that its latest profile has led to a finding.
+	Reported bool
+	Removed  bool
+}
+
+func (p *pool) reindex() {
+	p.slots = map[measure.Key]int{}
+	for slot := range p.Members {
+		if m := &p.Members[slot]; !m.Removed {
+			p.slots[m.Key] = slot
+		}
+	}
+}
+
+func (p *pool) admit(profile *measure.Profile, tick int64, worthLook bool) {
+	if tick != p.Tick {
+		p.Tick, p.Admitted = tick, 0
+	}
+	if worthLook {
+		p.Fresh++
+	}
+	slot, held := p.slots[profile.Key]
+	if !held {
+		if p.Admitted++; p.Admitted > maxAdmissions {
+			return
+		}
+		slot = p.vacate()
+		p.slots[profile.Key] = slot
+	}
+	m := &p.Members[slot]
+	m.Profile, m.Reported = *profile, false
+	m.Subject.ID, m.Entry, m.Act = strings.Clone(m.Subject.ID), m.Entry.Clone(), m.Act.Clone()
+}
+
+func (p *pool) vacate() int {
+	if len(p.Members) < maxMembers {
+		p.Members = append(p.Members, member{})
+		return len(p.Members) - 1
+	}
+	slot := p.Next
+	p.Next = (slot + 1) % maxMembers
+	if old := &p.Members[slot]; !old.Removed {
+		delete(p.slots, old.Key)
+	}
+	p.Members[slot] = member{}
+	return slot
+}
+
+// acquit drops a sender that has since shown itself a visitor.
+func (p *pool) acquit(key measure.Key) {
+	if slot, held := p.slots[key]; held {
+		p.Members[slot] = member{Removed: true}
+		delete(p.slots, key)
+	}
+}
+
+func (p *pool) removeIf(remove func(*member) bool) {
+	for slot := range p.Members {
+		if m := &p.Members[slot]; !m.Removed && remove(m) {
+			p.acquit(m.Key)
+		}
+	}
+}
+
+// activeSince gives the members whose latest request lies between two seconds.
+func (p *pool) activeSince(from, to int64, into []*member) []*member {
+	into = slices.Grow(into[:0], len(p.slots))
+	for slot := range p.Members {
+		if m := &p.Members[slot]; !m.Removed && m.Last >= from && m.Last <= to {
+			into = append(into, m)
+		}
+	}
+	return into
+}

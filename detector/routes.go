@@ -1,0 +1,194 @@
+package detector
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"math/bits"
+	"slices"
+
+	"github.com/levee/levee/internal/classify"
+	"github.com/levee/levee/internal/measure"
+)
+
+const (
+	maxRoutes = 8192
+	// publicNetworks is how many networks must have asked for a route before it may be named in the audit.
+	publicNetworks = 5
+	// pageVisitors is how many browsers must have rendered a route before it counts as a page for everyone.
+	pageVisitors = 3
+
+	// baselineMinutes is the memory of a baseline.
+	baselineMinutes = 60
+	// settledMinutes is how long a site is watched before its baselines are believed.
+	settledMinutes = 5
+)
+
+type routeCounts [measure.NumRouteCounters]float32
+
+// route holds the windows of a route, a section or the whole site. Fields are exported for gob.
+type route struct {
+	// Name is set once the route is public.
+	Name     string
+	Networks uint64
+	// Visitors counts all browsers that have rendered it.
+	Visitors uint32
+
+	Second int64
+	// Burst and Recent are the 3-second and one-minute windows.
+	Burst, Recent routeCounts
+	// Baseline is a usual minute. It learns from Current when that minute ends.
+	Baseline, Current routeCounts
+}
+
+// routeTable holds a site's routes by key. Fields are exported for gob.
+type routeTable struct {
+	Routes map[uint64]*route
+	// Born is the site's first second.
+	Born int64
+}
+
+// add counts a tally at each level. While frozen, baselines learn nothing.
+func (t *routeTable) add(tally *measure.Tally, frozen bool, pages map[uint64]bool) {
+	if t.Born == 0 || tally.Second < t.Born-60*settledMinutes {
+		t.Born = tally.Second
+	}
+	for level, key := range tally.Routes {
+		r := t.Routes[key]
+		if r == nil {
+			t.makeRoom(tally.Second, pages)
+			r = &route{Second: tally.Second}
+			t.Routes[key] = r
+		}
+		t.advance(r, tally.Second, frozen)
+		weight := measure.Fades(r.Second - tally.Second)
+		for c, count := range tally.Counts {
+			if count > 0 {
+				r.Burst[c] += float32(count) * weight[measure.Burst]
+				r.Recent[c] += float32(count) * weight[measure.Minute]
+				r.Current[c] += float32(count)
+			}
+		}
+		r.Networks |= tally.Networks
+		if r.Name == "" && tally.Path != "" && bits.OnesCount64(r.Networks) >= publicNetworks {
+			r.Name = routeName(measure.Level(level), tally.Path)
+		}
+		if r.Visitors += tally.Counts[measure.RouteVisitors]; measure.Level(level) == measure.OneRoute && r.Visitors >= pageVisitors && tally.Counts[measure.RouteVisitors] > 0 {
+			pages[key] = true
+		}
+	}
+}
+
+func routeName(level measure.Level, path string) string {
+	switch level {
+	case measure.OneRoute:
+		return classify.Route(path)
+	case measure.OneSection:
+		return classify.Section(path)
+	}
+	return classify.AnyRoute
+}
+
+// advance ages a route's windows, and folds the minutes that have ended into its baseline.
+func (t *routeTable) advance(r *route, second int64, frozen bool) {
+	if second <= r.Second {
+		if r.Second-second > measure.Quarter.Seconds() {
+			// The clock went back.
+			r.Second = second
+		}
+		return
+	}
+	if minutes := second/60 - r.Second/60; minutes > 0 {
+		if !frozen {
+			t.learn(r, minutes)
+		}
+		r.Current = routeCounts{}
+	}
+	fades := measure.Fades(second - r.Second)
+	for c := range r.Recent {
+		const floor = 1e-20
+		r.Burst[c] = r.Burst[c]*fades[measure.Burst] + floor
+		r.Recent[c] = r.Recent[c]*fades[measure.Minute] + floor
+	}
+	r.Second = second
+}
+
+// learn folds in the minute that ended and the empty ones after it. A minute counts for at most a few usual ones,
+// so an attack that creeps up teaches the baseline only slowly.
+func (t *routeTable) learn(r *route, minutes int64) {
+	age := max(r.Second/60-t.Born/60+1, 1)
+	step := 1 / float32(min(age, baselineMinutes))
+	idle := float32(1)
+	switch {
+	case minutes == 1:
+	case age < baselineMinutes:
+		idle = float32(age) / float32(age+minutes-1)
+	default:
+		idle = float32(math.Exp(-float64(min(minutes-1, 20*baselineMinutes)) / baselineMinutes))
+	}
+	for c, count := range r.Current {
+		if age > settledMinutes {
+			count = min(count, 3*r.Baseline[c]+10)
+		}
+		r.Baseline[c] = (r.Baseline[c]+step*(count-r.Baseline[c]))*idle + 1e-20
+	}
+}
+
+// at gives a route aged to the given second, or an empty one.
+func (t *routeTable) at(key uint64, second int64, frozen bool) *route {
+	r := t.Routes[key]
+	if r == nil {
+		return &route{}
+	}
+	t.advance(r, second, frozen)
+	return r
+}
+
+// settled reports whether the site has been watched long enough for a baseline of zero to mean anything.
+func (t *routeTable) settled(second int64) bool { return second-t.Born >= 60*settledMinutes }
+
+// makeRoom drops the less used half of a full table.
+func (t *routeTable) makeRoom(second int64, pages map[uint64]bool) {
+	if len(t.Routes) < maxRoutes {
+		return
+	}
+	use := func(key uint64) float32 {
+		r := t.Routes[key]
+		return r.Recent[measure.RouteRequests]*measure.Minute.Fade(second-r.Second) + float32(bits.OnesCount64(r.Networks)) + float32(min(r.Visitors, 64))
+	}
+	type ranked struct {
+		use float32
+		key uint64
+	}
+	ranking := make([]ranked, 0, len(t.Routes))
+	for key := range maps.Keys(t.Routes) {
+		ranking = append(ranking, ranked{use(key), key})
+	}
+	slices.SortFunc(ranking, func(a, b ranked) int { return cmp.Or(cmp.Compare(a.use, b.use), cmp.Compare(a.key, b.key)) })
+	for _, dropped := range ranking[:maxRoutes/2] {
+		if dropped.key != measure.SiteRoute {
+			delete(t.Routes, dropped.key)
+			delete(pages, dropped.key)
+		}
+	}
+}
+
+// publicName gives the narrowest of a request's routes that many networks have asked for.
+func (t *routeTable) publicName(keys ...uint64) string {
+	for _, key := range keys {
+		if r := t.Routes[key]; r != nil && r.Name != "" {
+			return r.Name
+		}
+	}
+	return ""
+}
+
+// strangers sums the requests of strangers over the cells that a test accepts.
+func (c *routeCounts) strangers(accept func(measure.Cell) bool) (sum float32) {
+	for cell := range measure.NumCells {
+		if accept(cell) {
+			sum += c[cell]
+		}
+	}
+	return sum
+}

@@ -1,0 +1,324 @@
+// Package detector finds abuse. A [Screen] runs beside each shard and tests one subject at a time against direct
+// evidence and the site's isolation forest. A [Judge] per site trains that forest and finds campaigns.
+// Its API serves levee's own pipeline; the algorithms in its sub-packages are for anyone.
+package detector
+
+import (
+	"strings"
+	"time"
+
+	"github.com/levee/levee/internal/classify"
+	"github.com/levee/levee/internal/config"
+	"github.com/levee/levee/internal/measure"
+	"github.com/levee/levee/schemas"
+)
+
+const (
+	// repeatSeconds is how often a subject that carries on is reported again, which renews its decision.
+	repeatSeconds = 60
+
+	establishedSlack = 2
+	sharedSlack      = 8
+	// A network is only judged once several of its addresses take part, and must do the harm of several.
+	networkSlack, minNetworkSenders = 4, 3.5
+	failingSlack                    = 4
+	// diffuseSlack applies at a shared address when no one agent or identity is behind the harm.
+	diffuseSlack = 4
+	// offenderSlack lets a subject that was stopped before be stopped sooner.
+	offenderSlack = 0.6
+	// roundingSlack lets the nth event of a quick run reach a threshold of n, though the first has faded a little.
+	roundingSlack = 0.4
+
+	// outlierPerMinute is the least rate at which an anomaly that does no other harm is limited.
+	outlierPerMinute = 600
+)
+
+// Screen tests subjects. It keeps its notes in the subjects themselves.
+type Screen struct {
+	forest config.Detector
+	// direct holds each rule's detector settings.
+	direct [len(rules)]config.Detector
+	// floors are the counts below which a rule cannot fire, for the least slack there is.
+	floors [len(rules)]thresholds
+	// watched are the counters that any rule reads.
+	watched measure.Marks
+}
+
+// NewScreen makes a screen with the given settings.
+func NewScreen(settings config.Detectors) *Screen {
+	sc := &Screen{forest: settings.Forest}
+	byName := map[string]config.Detector{"flood": settings.Flood, "scan": settings.Scan, "guess": settings.Guess, "slow": settings.Slow}
+	for i := range rules {
+		r := &rules[i]
+		sc.direct[i] = byName[r.detector]
+		sc.watched.Set(r.counter, true)
+		tolerance := float32(min(sc.direct[i].Tolerance, sc.forest.Tolerance))
+		for span := range measure.NumSpans {
+			floor := float32(1e30)
+			for _, count := range [...]float32{r.limit[span], r.challenge[span], r.ban[span], r.unusual[span]} {
+				if count > 0 {
+					floor = min(floor, count*tolerance*offenderSlack-roundingSlack)
+				}
+			}
+			sc.floors[i][span] = floor
+		}
+	}
+	return sc
+}
+
+// Lead is a finding on its way from a screen to its judge.
+type Lead struct {
+	schemas.Finding
+	Key measure.Key
+	// Routes are those of the request that completed the evidence, and MainRoute is the subject's commonest.
+	Routes    measure.RouteKeys
+	MainRoute uint64
+}
+
+// breach is a rule's count reaching a threshold.
+type breach struct {
+	rule      *rule
+	level     schemas.Action
+	span      measure.Span
+	threshold float32
+	// anomaly is the forest's score, if the breach rests on it.
+	anomaly float64
+}
+
+// Check tests a subject after one event, and appends at most one lead to act on and one from detectors in shadow.
+func (sc *Screen) Check(step *measure.Step, model *Model, leads []Lead) []Lead {
+	var acting, shadow breach
+	keep := func(b breach, mode config.Mode) {
+		if mode == config.On && b.level > acting.level {
+			acting = b
+		} else if mode == config.Shadow && b.level > shadow.level {
+			shadow = b
+		}
+	}
+	var unusual breach
+	for i := range rules {
+		if r := &rules[i]; step.Marks.Has(r.counter) && exceeds(&step.Subject.Counts[r.counter], &sc.floors[i]) && !isSettled(step.Subject) {
+			direct, assisted := sc.test(i, step, model)
+			keep(direct, sc.direct[i].Mode)
+			if unusual.rule == nil {
+				unusual = assisted
+			}
+		}
+	}
+	if sc.forest.Mode != config.Off && acting.level < schemas.Challenge {
+		keep(sc.confirm(unusual, step, model), sc.forest.Mode)
+	}
+
+	record := &step.Subject.Record
+	if isNews(acting.level, &record.Level, &record.Second, step.Subject.Second) {
+		leads = append(leads, newLead(step, model, acting, false))
+		if acting.level >= schemas.Challenge && !leads[len(leads)-1].Shared {
+			record.Offender, step.Subject.Established = true, false
+		}
+	}
+	if isNews(shadow.level, &record.ShadowLevel, &record.ShadowSecond, step.Subject.Second) {
+		leads = append(leads, newLead(step, model, shadow, true))
+	}
+	return leads
+}
+
+func exceeds(counts *[measure.NumSpans]float32, floors *thresholds) bool {
+	return counts[0] >= floors[0] || counts[1] >= floors[1] || counts[2] >= floors[2] || counts[3] >= floors[3]
+}
+
+// isSettled reports whether nothing more could be said of the subject for now.
+func isSettled(s *measure.Subject) bool {
+	return s.Record.Level == schemas.Ban && s.Second-s.Record.Second < repeatSeconds
+}
+
+// isNews reports whether a level is harder than the last one reported, or due again, and notes it if so.
+func isNews(level schemas.Action, last *schemas.Action, lastSecond *int64, now int64) bool {
+	if level == schemas.Allow || level <= *last && now-*lastSecond < repeatSeconds {
+		return false
+	}
+	*last, *lastSecond = level, now
+	return true
+}
+
+// test gives the hardest breach of a rule as direct evidence, and its breach should the forest agree.
+func (sc *Screen) test(index int, step *measure.Step, model *Model) (direct, assisted breach) {
+	r, s := &rules[index], step.Subject
+	slack, ok := slackFor(r, step, model)
+	if !ok {
+		return direct, assisted
+	}
+	shared, tolerance := isShared(s), float32(sc.direct[index].Tolerance)
+	for span := range measure.NumSpans {
+		count := s.Count(r.counter, span) + roundingSlack
+		if count < sc.floors[index][span] || shared && span == measure.Hours || !r.holds(s, span) {
+			continue
+		}
+		honest := honestSlack(r, step, model)
+		slow, again := float32(1), float32(1)
+		if span >= measure.Quarter {
+			slow = honest
+		}
+		if s.Record.Offender {
+			again = offenderSlack
+		}
+		limit := r.limit[span] * slack
+		if shared && r.oneRoute && r.failures && step.Blame == measure.BlameThisVoice && !model.Habits.Failing {
+			// A limit on the one failing identity costs its neighbours nothing.
+			limit = r.limit[span]
+		}
+		steps := [...]float32{
+			schemas.Limit: limit * slow, schemas.Challenge: r.challenge[span] * slack * slow * again, schemas.Ban: r.ban[span] * slack * slow,
+		}
+		for level := schemas.Ban; level > direct.level; level-- {
+			if threshold := steps[level] * tolerance; threshold > 0 && count >= threshold {
+				direct = breach{rule: r, level: level, span: span, threshold: threshold}
+			}
+		}
+		threshold := r.unusual[span] * slack * honest * again * float32(sc.forest.Tolerance)
+		if assisted.rule == nil && threshold > 0 && count >= threshold && !shared && step.Kind != schemas.KindNetwork {
+			assisted = breach{rule: r, level: schemas.Challenge, span: span, threshold: threshold}
+		}
+	}
+	if step.Kind == schemas.KindNetwork {
+		direct.level = min(direct.level, schemas.Challenge)
+	}
+	return direct, assisted
+}
+
+// slackFor gives the factor on a rule's thresholds that a subject has earned, or false if the rule does not apply.
+func slackFor(r *rule, step *measure.Step, model *Model) (slack float32, ok bool) {
+	s := step.Subject
+	slack = 1
+	switch {
+	case step.Kind == schemas.KindNetwork:
+		slack = networkSlack * float32(1+s.ConcurrentVisits())
+		if s.Count(measure.Senders, measure.Hours) < minNetworkSenders {
+			return 0, false
+		}
+	case isShared(s) && step.Blame == measure.BlameAnotherVoice:
+		return 0, false
+	case isShared(s) && step.Blame == measure.BlameNobody:
+		slack = sharedSlack * diffuseSlack
+	case isShared(s):
+		slack = sharedSlack
+	case s.Established:
+		slack = establishedSlack
+	}
+	if r.failures && model.Habits.Failing {
+		slack *= failingSlack
+	}
+	return slack, true
+}
+
+// honestSlack is 1 for a sender caught posing as a browser. Everyone else gets the same slack, whatever they claim.
+func honestSlack(r *rule, step *measure.Step, model *Model) float32 {
+	if s := step.Subject; s.Pretends() && model.Habits.ExpectsAssets() || s.Churns(measure.Hours) {
+		return 1
+	}
+	return r.honestSlack
+}
+
+// confirm asks the forest about a subject that has done some harm, or is merely very busy.
+func (sc *Screen) confirm(b breach, step *measure.Step, model *Model) breach {
+	s := step.Subject
+	if model.forest == nil || step.Kind == schemas.KindNetwork {
+		return breach{}
+	}
+	if b.rule == nil {
+		threshold := max(outlierPerMinute, 10*model.high[measure.DynamicPerMinute]) * float32(sc.forest.Tolerance)
+		if s.Count(measure.Dynamic, measure.Minute) < threshold || isShared(s) {
+			return breach{}
+		}
+		b = breach{rule: &outlier, level: schemas.Limit, span: measure.Minute, threshold: threshold}
+	}
+	if s.Requests < s.Record.NextScore || s.Record.Level >= b.level && s.Second-s.Record.Second < repeatSeconds {
+		return breach{}
+	}
+	s.Record.NextScore = s.Requests + 1 + min(s.Requests/16, 32)
+	vector := s.Vector()
+	if b.anomaly = model.score(&vector); b.anomaly < model.threshold || !model.standsOut(b.rule.feature, &vector) {
+		return breach{}
+	}
+	return b
+}
+
+// outlier is the rule of an anomaly that does no harm but for its rate.
+var outlier = rule{name: "outlier", counter: measure.Dynamic, what: "requests, not counting assets", feature: measure.DynamicPerMinute}
+
+// Example is a subject's vector, offered for training.
+type Example struct {
+	Key     measure.Key
+	Network uint64
+	Second  int64
+	Vector  measure.Vector
+}
+
+// Sample gives a sender's vector each time its requests have doubled, unless it is under suspicion.
+func (sc *Screen) Sample(step *measure.Step) (Example, bool) {
+	s := step.Subject
+	const firstSample = 3
+	if s.Requests < max(s.Record.NextSample, firstSample) || s.Record.Offender || s.Suspected(schemas.Limit) {
+		return Example{}, false
+	}
+	s.Record.NextSample = s.Requests + min(s.Requests, 256)
+	return Example{Key: s.Key, Network: step.Network, Second: s.Second, Vector: s.Vector()}, true
+}
+
+func newLead(step *measure.Step, model *Model, b breach, shadow bool) Lead {
+	s, e := step.Subject, step.Event
+	f := schemas.Finding{
+		Time: e.Time.UTC(), Subject: subjectOf(step), Warrants: b.level, Shadow: shadow,
+		Since:     time.Unix(max(s.First, s.Second-b.span.Seconds()), 0).UTC(),
+		Shared:    isShared(s) && step.Kind != schemas.KindNetwork,
+		Forgeable: e.ClientUnverified || couldBeInduced(s, b.span),
+		Traits:    traitsOf(step, b.rule),
+		Evidence:  explain(step, model, b),
+	}
+	return Lead{Finding: f, Key: s.Key, Routes: step.Routes, MainRoute: s.MainRoute}
+}
+
+func subjectOf(step *measure.Step) schemas.Subject {
+	e := step.Event
+	subject := e.Sender()
+	switch step.Kind {
+	case schemas.KindNetwork:
+		subject = schemas.Subject{Kind: step.Kind, Prefix: step.Subject.Key.Prefix()}
+	case schemas.KindUser:
+		subject = schemas.Subject{Kind: step.Kind, ID: e.User}
+	case schemas.KindDevice:
+		subject = schemas.Subject{Kind: step.Kind, ID: e.Device}
+	}
+	subject.ID = strings.Clone(subject.ID)
+	return subject
+}
+
+// couldBeInduced reports whether a page could have made an innocent browser send these requests.
+// A page cannot change the agent, and one that hides its referer is told by the visitor's having browsed.
+func couldBeInduced(s *measure.Subject, span measure.Span) bool {
+	return s.Share(measure.BrowserClaims, measure.Requests, span) > 0.5 && !s.Churns(span) &&
+		(s.Browsed || s.Share(measure.Referred, measure.Requests, span) > 0.5)
+}
+
+// traitsOf gives what tells the abuser from its neighbours, should its address turn out to be shared.
+func traitsOf(step *measure.Step, r *rule) schemas.Traits {
+	e := step.Event
+	if step.Kind == schemas.KindNetwork {
+		return schemas.Traits{Strangers: true}
+	}
+	var traits schemas.Traits
+	if step.Blame == measure.BlameThisVoice {
+		if traits.Identity = classify.Identity(e); traits.Identity == "" && len(e.Agent) <= maxTraitBytes {
+			traits.Agent = strings.Clone(e.Agent)
+		}
+	}
+	if (r.oneRoute || traits == schemas.Traits{}) && e.Path != "" && len(e.Method) <= maxTraitBytes {
+		traits.Route, traits.Method = classify.Route(e.Path), strings.Clone(e.Method)
+	}
+	if e.Referer == "" {
+		traits.Referer = schemas.Absent
+	}
+	return traits
+}
+
+// maxTraitBytes bounds the log text that a decision holds.
+const maxTraitBytes = 512

@@ -1,0 +1,272 @@
+package features
+
+import (
+	"encoding/gob"
+	"net/netip"
+
+	"github.com/levee/levee/internal/classify"
+	"github.com/levee/levee/internal/measure"
+	"github.com/levee/levee/schemas"
+)
+
+// MaxLateSeconds is how far behind its subject's latest event an event may be and still count.
+const MaxLateSeconds = 120
+
+// Shard keeps the windows of the subjects that hash to it. It is not safe for concurrent use.
+type Shard struct {
+	senders, networks, identities table
+	queue                         settleQueue
+	// summaries holds the tick so far, by site.
+	summaries []measure.Summary
+}
+
+// NewShard makes a shard for a number of sites that holds at most maxSenders addresses,
+// and a quarter as many networks and identities.
+func NewShard(sites, maxSenders int) *Shard {
+	return &Shard{
+		senders: newTable(maxSenders), networks: newTable(maxSenders / 4), identities: newTable(maxSenders / 4),
+		summaries: make([]measure.Summary, sites),
+	}
+}
+
+// CountSender adds an observation to its sender's windows and to its route's tally.
+// It reports false for an event that is too late or was pardoned. The tick is the second now open.
+func (sh *Shard) CountSender(o *Observation, habits *measure.Habits, tick int64) (measure.Step, bool) {
+	s := sh.senders.get(o.Sender, o.second)
+	if !s.admits(o, tick) {
+		return measure.Step{}, false
+	}
+	browsed, established := s.Browsed, s.Established
+	marks := s.count(o, habits)
+	summary := &sh.summaries[o.Site]
+	if s.Established && !established {
+		summary.Visitors = append(summary.Visitors, measure.Visitor{Key: s.Key, Subject: o.Event.Sender(), Second: o.second})
+	}
+	if s.Browsed && !browsed && s.Greeted && o.second >= tick-MaxLateSeconds {
+		tallyVisitor(summary, s, o)
+	}
+	if isJudgedByRoute(marks) && !o.isRefusal() && o.second >= tick-MaxLateSeconds {
+		tallyRequest(summary, s, o, marks, established)
+		if !s.Suspected(schemas.Challenge) {
+			sh.queue.note(s, o, marks, tick)
+		}
+	}
+	return o.step(s, marks), true
+}
+
+func isJudgedByRoute(marks measure.Marks) bool {
+	return marks.Has(measure.Dynamic) || marks.Has(measure.Stalls) || marks.Has(measure.ClientErrors) || marks.Has(measure.Repeats)
+}
+
+// CountNetwork adds what a sender just did to its network's windows. Only strangers who are not suspects
+// themselves count, so that neither one abuser nor a crowd of real visitors can frame a network.
+func (sh *Shard) CountNetwork(o *Observation, sender *measure.Step, tick int64) (measure.Step, bool) {
+	from := sender.Subject
+	newVisitor := from.Browsed && sender.Marks.Has(measure.Assets) && from.Count(measure.Assets, measure.Minute) < 2.5
+	stranger := !from.Established && !from.Suspected(schemas.Limit) && isJudgedByRoute(sender.Marks)
+	if sender.Kind != schemas.KindAddress || !stranger && !newVisitor {
+		return measure.Step{}, false
+	}
+	s := sh.networks.get(o.Sender.Network(), o.second)
+	if !s.admits(o, tick) {
+		return measure.Step{}, false
+	}
+	weight := s.advance(o)
+	if newVisitor {
+		s.Visits[0] |= 1 << (mix(o.Sender.ID, 0) % 64)
+		return measure.Step{}, false
+	}
+	marks := sender.Marks
+	marks.Set(measure.Senders, s.Seen.add(mix(o.Sender.ID, 0)))
+	s.Mark(marks, weight)
+	return o.step(s, marks), true
+}
+
+// CountIdentity adds an observation to the windows of an authenticated user or device.
+// Refused credentials count against the sender alone, never the account.
+func (sh *Shard) CountIdentity(o *Observation, key measure.Key, habits *measure.Habits, tick int64) (measure.Step, bool) {
+	if isDenial(o.Event.Status) {
+		return measure.Step{}, false
+	}
+	s := sh.identities.get(key, o.second)
+	if !s.admits(o, tick) {
+		return measure.Step{}, false
+	}
+	marks := s.count(o, habits)
+	if s.Seen.add(mix(o.Sender.ID, 0)) {
+		s.Add(measure.Senders, 1, measure.Fades(0))
+	}
+	return o.step(s, marks), true
+}
+
+func (o *Observation) step(s *state, marks measure.Marks) measure.Step {
+	return measure.Step{
+		Event: o.Event, Subject: &s.Subject, Kind: s.Key.Kind(), Marks: marks, Claim: o.Claim, Routes: o.routes, Network: o.networkHash(),
+		Blame: s.blame(o, marks),
+	}
+}
+
+func (s *state) admits(o *Observation, tick int64) bool {
+	if s.PardonedUntil != 0 && o.second <= s.PardonedUntil {
+		return false
+	}
+	if s.Requests > 0 && s.Second > tick+MaxLateSeconds {
+		// The clock went back, so these windows belong to another stretch of the log.
+		s.forget(0)
+	}
+	return s.Requests == 0 || o.second >= s.Second-MaxLateSeconds
+}
+
+func (s *state) forget(pardonedUntil int64) {
+	*s = state{Subject: measure.Subject{Key: s.Key, Windows: measure.Windows{Second: pardonedUntil}}, PardonedUntil: pardonedUntil}
+}
+
+// Find gives the windows of a sender, user or device, or nil.
+func (sh *Shard) Find(key measure.Key) *measure.Subject {
+	for _, t := range [...]*table{&sh.senders, &sh.identities} {
+		if s := t.find(key); s != nil {
+			return &s.Subject
+		}
+	}
+	return nil
+}
+
+// Suspect notes on a sender that its judge found it to be part of a campaign.
+func (sh *Shard) Suspect(key measure.Key, level schemas.Action, second int64) {
+	if s := sh.senders.find(key); s != nil {
+		s.Record.Level, s.Record.Second = max(s.Record.Level, level), second
+	}
+}
+
+// ForgetSender clears the evidence on an address or host name, and ignores its events up to a second.
+// Evidence on its network goes too, since the sender may have supplied it.
+func (sh *Shard) ForgetSender(key measure.Key, until int64) {
+	if s := sh.senders.get(key, until); s.First <= until {
+		s.forget(until)
+	}
+	if s := sh.networks.find(key.Network()); s != nil && s.First <= until {
+		s.forget(0)
+	}
+}
+
+// ForgetIdentity clears the evidence on a user or device, and ignores its events up to a second.
+func (sh *Shard) ForgetIdentity(key measure.Key, until int64) {
+	if s := sh.identities.get(key, until); s.First <= until {
+		s.forget(until)
+	}
+}
+
+// ForgetNetwork clears the evidence on every address and network of a site that overlaps a prefix.
+func (sh *Shard) ForgetNetwork(site int, prefix netip.Prefix, until int64) {
+	for _, t := range [...]*table{&sh.senders, &sh.networks} {
+		for slot := range t.Size {
+			if s := t.at(slot); s.Key.Site() == site && s.First <= until && prefix.Overlaps(s.Key.Prefix()) {
+				s.forget(until)
+			}
+		}
+	}
+}
+
+// EndTick profiles the senders that have had time to load their assets, and passes on each site's summary,
+// which is valid during the call. It reports whether senders are still waiting for a later tick.
+func (sh *Shard) EndTick(tick int64, habits func(site int) *measure.Habits, hand func(site int, summary *measure.Summary)) bool {
+	for entry := range sh.queue.due(tick) {
+		if s := sh.senders.find(entry.Key); s != nil && s.Pending == entry.Number {
+			s.Pending = 0
+			if profile, ok := profileOf(s, entry, habits(entry.Site)); ok {
+				sh.summaries[entry.Site].Profiles = append(sh.summaries[entry.Site].Profiles, profile)
+			}
+		}
+	}
+	for site := range sh.summaries {
+		if summary := &sh.summaries[site]; len(summary.Tallies)+len(summary.Profiles)+len(summary.Visitors) > 0 {
+			hand(site, summary)
+			summary.Reset()
+		}
+	}
+	return len(sh.queue.Entries) > 0
+}
+
+// Size gives the number of subjects held, and of those evicted to make room.
+func (sh *Shard) Size() (held int, evicted uint64) {
+	return sh.senders.Size + sh.networks.Size + sh.identities.Size, sh.senders.evicted + sh.networks.evicted + sh.identities.evicted
+}
+
+type savedShard struct {
+	Senders, Networks, Identities table
+	Queue                         settleQueue
+	Summaries                     []measure.Summary
+}
+
+// Save writes the shard's state.
+func (sh *Shard) Save(to *gob.Encoder) error {
+	return to.Encode(savedShard{sh.senders, sh.networks, sh.identities, sh.queue, sh.summaries})
+}
+
+// Load reads what Save wrote.
+func (sh *Shard) Load(from *gob.Decoder) error {
+	var saved savedShard
+	if err := from.Decode(&saved); err != nil {
+		return err
+	}
+	sh.senders.restore(saved.Senders)
+	sh.networks.restore(saved.Networks)
+	sh.identities.restore(saved.Identities)
+	sh.queue = saved.Queue
+	copy(sh.summaries, saved.Summaries)
+	return nil
+}
+
+// tallyFor gives the tally of a route in this tick. It looks back only a little, which is enough to fold a flood.
+func tallyFor(summary *measure.Summary, routes measure.RouteKeys, o *Observation) *measure.Tally {
+	const lookBack = 8
+	for i := len(summary.Tallies) - 1; i >= max(0, len(summary.Tallies)-lookBack); i-- {
+		if tally := &summary.Tallies[i]; tally.Routes == routes && tally.Second == o.second {
+			return tally
+		}
+	}
+	summary.Tallies = append(summary.Tallies, measure.Tally{Routes: routes, Second: o.second})
+	return &summary.Tallies[len(summary.Tallies)-1]
+}
+
+func tallyVisitor(summary *measure.Summary, s *state, o *Observation) {
+	if o.Verdict >= schemas.Challenge || s.PageSecond == 0 {
+		return
+	}
+	tally := tallyFor(summary, s.PageRoutes, o)
+	tally.Counts[measure.RouteVisitors]++
+	if o.Event.Referer != "" {
+		tally.Counts[measure.RouteReferredVisitors]++
+	}
+}
+
+func tallyRequest(summary *measure.Summary, s *state, o *Observation, marks measure.Marks, established bool) {
+	tally := tallyFor(summary, o.routes, o)
+	tally.Path = o.Event.Path
+	tally.Networks |= 1 << (o.networkHash() % 64)
+	add := func(c measure.RouteCounter, condition bool) {
+		if condition {
+			tally.Counts[c]++
+		}
+	}
+	// Suspects would teach the site's baseline that abuse is normal.
+	if s.Suspected(schemas.Challenge) {
+		return
+	}
+	failed := marks.Has(measure.ClientErrors) || marks.Has(measure.Stalls)
+	add(measure.RouteRequests, true)
+	add(measure.RouteCounter(o.cell()), !established)
+	add(measure.RouteWrites, marks.Has(measure.Writes))
+	add(measure.RouteSuspectWrites, !s.Browsed && isSuspectWrite(marks))
+	add(measure.RouteStrangerErrors, !established && failed)
+	add(measure.RouteKnown, established)
+	add(measure.RouteKnownErrors, established && (failed || marks.Has(measure.ServerErrors)))
+	if !s.Greeted && !s.Browsed && marks.Has(measure.Pages) && o.Claim == classify.Browser {
+		s.Greeted = true
+		add(measure.RouteNewcomers, true)
+	}
+}
+
+func isSuspectWrite(marks measure.Marks) bool {
+	return marks.Has(measure.BlindPosts) || marks.Has(measure.DeniedWrites)
+}

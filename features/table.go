@@ -1,0 +1,98 @@
+package features
+
+import "github.com/levee/levee/internal/measure"
+
+const (
+	// chunkStates keeps growth from copying, and pointers to states valid.
+	chunkStates = 64
+	// evictionCandidates is how many neighbours are compared to find one to evict.
+	evictionCandidates = 6
+	// ghostsPerState is how many evicted subjects are remembered, at two bytes each, for each one held.
+	ghostsPerState = 24
+)
+
+// table holds at most limit subjects. When it is full, the least valuable of a few makes room, so a flood of
+// addresses seen once only displaces its own kind. Eviction loses a subject's windows, but one that comes back
+// is recognised and then outlasts the flood. Fields are exported for gob.
+type table struct {
+	Chunks [][]state
+	Size   int
+	Hand   int
+	Ghosts []uint16
+
+	limit   int
+	index   map[measure.Key]int32
+	evicted uint64
+}
+
+func newTable(limit int) table {
+	return table{limit: max(limit, evictionCandidates), index: map[measure.Key]int32{}}
+}
+
+func (t *table) at(slot int) *state { return &t.Chunks[slot/chunkStates][slot%chunkStates] }
+
+func (t *table) find(key measure.Key) *state {
+	if slot, ok := t.index[key]; ok {
+		return t.at(int(slot))
+	}
+	return nil
+}
+
+// get finds a subject or makes room for it. The pointer is valid until the next call.
+func (t *table) get(key measure.Key, now int64) *state {
+	if s := t.find(key); s != nil {
+		return s
+	}
+	slot := t.Size
+	if t.Size < t.limit {
+		if t.Size%chunkStates == 0 {
+			t.Chunks = append(t.Chunks, make([]state, chunkStates))
+		}
+		t.Size++
+	} else {
+		slot = t.evict(now)
+	}
+	t.index[key] = int32(slot)
+	s := t.at(slot)
+	*s = state{}
+	s.Key = key
+	if t.Ghosts != nil {
+		ghost, fingerprint := t.ghost(key)
+		s.Returned = *ghost == fingerprint
+	}
+	return s
+}
+
+func (t *table) evict(now int64) (slot int) {
+	var least float32
+	for i := range evictionCandidates {
+		t.Hand = (t.Hand + 1) % t.Size
+		if worth := t.at(t.Hand).worth(now); i == 0 || worth < least {
+			slot, least = t.Hand, worth
+		}
+	}
+	key := t.at(slot).Key
+	delete(t.index, key)
+	t.evicted++
+	if t.Ghosts == nil {
+		t.Ghosts = make([]uint16, t.limit*ghostsPerState)
+	}
+	ghost, fingerprint := t.ghost(key)
+	*ghost = fingerprint
+	return slot
+}
+
+func (t *table) ghost(key measure.Key) (slot *uint16, fingerprint uint16) {
+	hash := mix(key.ID, ^key.Scope)
+	return &t.Ghosts[(hash>>16)%uint64(len(t.Ghosts))], max(uint16(hash), 1)
+}
+
+// restore takes over a decoded table, dropping what a lower limit has no room for.
+func (t *table) restore(saved table) {
+	t.Size = min(saved.Size, t.limit, len(saved.Chunks)*chunkStates)
+	t.Chunks, t.Hand, t.Ghosts = saved.Chunks[:(t.Size+chunkStates-1)/chunkStates], saved.Hand, saved.Ghosts
+	clear(t.index)
+	for slot := range t.Size {
+		t.index[t.at(slot).Key] = int32(slot)
+	}
+}

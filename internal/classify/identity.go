@@ -1,0 +1,22 @@
+package classify
+
+import (
+	"strconv"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/levee/levee/schemas"
+)
+
+// Identity is a digest of the device, or else the user, that an event names, and empty if it names neither.
+// It only ever narrows a decision on an address, so it does not matter whether the name is true.
+func Identity(e *schemas.Event) string {
+	name := e.Device
+	if name == "" {
+		name = e.User
+	}
+	if name == "" {
+		return ""
+	}
+	return strconv.FormatUint(uint64(uint32(xxh3.HashString(name))), 16)
+}

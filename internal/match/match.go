@@ -1,0 +1,237 @@
+// Package match turns the decisions in force into a verdict on one request. Replay and every enforcer share it.
+package match
+
+import (
+	"iter"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/gaissmai/bart"
+
+	"github.com/levee/levee/internal/classify"
+	"github.com/levee/levee/schemas"
+)
+
+// Request is what is known of a request when it arrives. The event's response is never read.
+type Request struct {
+	Event *schemas.Event
+	Site  string
+	Claim classify.Claim
+	At    time.Time
+}
+
+// Verdict is what the decisions in force say about one request.
+type Verdict struct {
+	Action schemas.Action
+	// Decision is the one that gave the action, or nil.
+	Decision *schemas.Decision
+}
+
+// Set holds decisions for matching. It is not safe for concurrent use.
+type Set struct {
+	Exemptions *Exemptions
+	Visitors   Visitors
+
+	addresses map[netip.Addr][]*schemas.Decision
+	networks  bart.Table[[]*schemas.Decision]
+	named     map[schemas.Subject][]*schemas.Decision
+	campaigns []*schemas.Decision
+	byID      map[string]*schemas.Decision
+}
+
+// NewSet makes an empty set.
+func NewSet(exemptions *Exemptions) *Set {
+	return &Set{
+		Exemptions: exemptions,
+		addresses:  map[netip.Addr][]*schemas.Decision{},
+		named:      map[schemas.Subject][]*schemas.Decision{},
+		byID:       map[string]*schemas.Decision{},
+	}
+}
+
+// Put adds a decision, or replaces the one with its id.
+func (s *Set) Put(d *schemas.Decision) {
+	s.Remove(d.ID)
+	s.byID[d.ID] = d
+	s.store(d.Subject, append(s.list(d.Subject), d))
+}
+
+// Remove drops a decision, if it is held.
+func (s *Set) Remove(id string) {
+	if d := s.byID[id]; d != nil {
+		delete(s.byID, id)
+		s.store(d.Subject, slices.DeleteFunc(slices.Clone(s.list(d.Subject)), func(held *schemas.Decision) bool { return held == d }))
+	}
+}
+
+// Get finds a decision by its id.
+func (s *Set) Get(id string) *schemas.Decision { return s.byID[id] }
+
+// Len counts the decisions held, expired ones included.
+func (s *Set) Len() int { return len(s.byID) }
+
+// All yields the decisions held, in no fixed order. They may be removed meanwhile.
+func (s *Set) All() iter.Seq[*schemas.Decision] {
+	return func(yield func(*schemas.Decision) bool) {
+		for _, d := range s.byID {
+			if !yield(d) {
+				return
+			}
+		}
+	}
+}
+
+// On yields the decisions on exactly this subject. They may be removed meanwhile.
+func (s *Set) On(subject schemas.Subject) iter.Seq[*schemas.Decision] {
+	return func(yield func(*schemas.Decision) bool) {
+		for _, d := range s.list(subject) {
+			if d.Subject == subject && !yield(d) {
+				return
+			}
+		}
+	}
+}
+
+// Covering yields the decisions on a subject and on the networks that hold it.
+func (s *Set) Covering(subject schemas.Subject) iter.Seq[*schemas.Decision] {
+	return func(yield func(*schemas.Decision) bool) {
+		if subject.Kind != schemas.KindNetwork {
+			for d := range s.On(subject) {
+				if !yield(d) {
+					return
+				}
+			}
+		}
+		if !subject.Prefix.IsValid() {
+			return
+		}
+		for _, list := range s.networks.Supernets(subject.Prefix) {
+			for _, d := range list {
+				if !yield(d) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (s *Set) list(subject schemas.Subject) []*schemas.Decision {
+	switch subject.Kind {
+	case schemas.KindAddress:
+		return s.addresses[subject.Prefix.Addr()]
+	case schemas.KindNetwork:
+		list, _ := s.networks.Get(subject.Prefix)
+		return list
+	case schemas.KindCampaign:
+		return s.campaigns
+	}
+	return s.named[subject]
+}
+
+func (s *Set) store(subject schemas.Subject, list []*schemas.Decision) {
+	switch subject.Kind {
+	case schemas.KindAddress:
+		storeOrDelete(s.addresses, subject.Prefix.Addr(), list)
+	case schemas.KindNetwork:
+		if len(list) == 0 {
+			s.networks.Delete(subject.Prefix)
+		} else {
+			s.networks.Insert(subject.Prefix, list)
+		}
+	case schemas.KindCampaign:
+		s.campaigns = list
+	default:
+		storeOrDelete(s.named, subject, list)
+	}
+}
+
+func storeOrDelete[K comparable](lists map[K][]*schemas.Decision, key K, list []*schemas.Decision) {
+	if len(list) == 0 {
+		delete(lists, key)
+	} else {
+		lists[key] = list
+	}
+}
+
+// Match gives the hardest action that applies to a request. An exemption beats them all. Decisions marked as
+// observed count only if withObserved is set.
+func (s *Set) Match(r *Request, withObserved bool) Verdict {
+	if len(s.byID) == 0 {
+		return Verdict{}
+	}
+	e := r.Event
+	m := matching{set: s, request: r, sender: e.Sender(), withObserved: withObserved}
+	m.consider(s.list(m.sender))
+	if e.Client.IsValid() && s.networks.Size() > 0 && s.networks.Contains(e.Client) {
+		for _, list := range s.networks.Supernets(m.sender.Prefix) {
+			m.consider(list)
+		}
+	}
+	if e.Authenticated && len(s.named) > 0 {
+		m.consider(s.named[schemas.Subject{Kind: schemas.KindUser, ID: e.User}])
+		m.consider(s.named[schemas.Subject{Kind: schemas.KindDevice, ID: e.Device}])
+	}
+	m.consider(s.campaigns)
+	if m.hardest == nil || m.allowed {
+		return Verdict{}
+	}
+	// A person may overrule the crawler list, but not the allowlist.
+	if guard := s.Exemptions.OfEvent(e); guard != "" && (guard != GuardCrawler || m.hardest.Author == "") {
+		return Verdict{}
+	}
+	return Verdict{m.hardest.Action, m.hardest}
+}
+
+type matching struct {
+	set          *Set
+	request      *Request
+	sender       schemas.Subject
+	withObserved bool
+
+	hardest *schemas.Decision
+	allowed bool
+}
+
+func (m *matching) consider(decisions []*schemas.Decision) {
+	for _, d := range decisions {
+		if d.Observed && !m.withObserved || !HoldsOn(d, m.request.Site) || !d.InForce(m.request.At) {
+			continue
+		}
+		if d.Action == schemas.Allow {
+			m.allowed = true
+		} else if (m.hardest == nil || d.Action > m.hardest.Action) && m.hasTraits(&d.Traits) {
+			m.hardest = d
+		}
+	}
+}
+
+// HoldsOn reports whether a decision applies to a site.
+func HoldsOn(d *schemas.Decision, site string) bool {
+	return d.Site == site || d.Site == schemas.AllSites
+}
+
+func (m *matching) hasTraits(t *schemas.Traits) bool {
+	e := m.request.Event
+	switch {
+	case !matches(t.Method, e.Method), !matches(t.MessageType, e.MessageType), !matches(t.Agent, e.Agent),
+		!matches(t.TLSFingerprint, e.TLSFingerprint), !hasPresence(t.Query, e.Query), !hasPresence(t.Referer, e.Referer),
+		t.Browser && m.request.Claim != classify.Browser,
+		t.Identity != "" && t.Identity != classify.Identity(e),
+		t.Route != "" && !classify.MatchRoute(t.Route, e.Path):
+		return false
+	case !t.Strangers:
+		return true
+	case t.Route != "" && t.Route[len(t.Route)-1] == '*' && e.Referer != "" && classify.Path(e.Path) == classify.Asset:
+		// Loading assets is how a stranger becomes a visitor, so a wide route leaves them open.
+		return false
+	}
+	since, known := m.set.Visitors.Since(m.request.Site, m.sender)
+	return !known || !t.KnownBefore.IsZero() && !since.Before(t.KnownBefore)
+}
+
+func matches(want, got string) bool { return want == "" || want == got }
+
+func hasPresence(want schemas.Presence, text string) bool {
+	return want == "" || (want == schemas.Present) == (text != "")
+}

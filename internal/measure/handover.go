@@ -1,0 +1,208 @@
+package measure
+
+import (
+	"strings"
+
+	"github.com/levee/levee/internal/classify"
+	"github.com/levee/levee/schemas"
+)
+
+// Level is how widely a route key reaches.
+type Level uint8
+
+// The levels, from narrow to wide.
+const (
+	// OneRoute is a path with its ids starred.
+	OneRoute Level = iota
+	// OneSection is everything under a first segment, which covers variable parts that look like words.
+	OneSection
+	// WholeSite is every path.
+	WholeSite
+	NumLevels
+)
+
+// RouteKeys are the hashes of a request's route at each level.
+type RouteKeys [NumLevels]uint64
+
+// SiteRoute is the key of the [WholeSite] level.
+const SiteRoute uint64 = 1
+
+// Cell sorts a request by three things known on arrival. Tallies by cell tell whom a decision on traits would hit.
+type Cell uint8
+
+// The bits of a Cell.
+const (
+	WithQuery Cell = 1 << iota
+	WithReferer
+	AsBrowser
+	NumCells
+)
+
+// Sample is one request, without its query or referer.
+type Sample struct {
+	Method, Path, MessageType, Agent, TLSFingerprint string
+
+	Routes RouteKeys
+	Cell   Cell
+	// Target hashes the path and query, and QueryNames the query's parameter names.
+	Target, QueryNames uint32
+	Status             int
+	Bytes              int64
+}
+
+// Clone detaches the sample from the block of log that it came from.
+func (s Sample) Clone() Sample {
+	const maxBytes = 1024
+	for _, text := range [...]*string{&s.Method, &s.Path, &s.MessageType, &s.Agent, &s.TLSFingerprint} {
+		*text = strings.Clone((*text)[:min(len(*text), maxBytes)])
+	}
+	return s
+}
+
+// Step is what one event did to one subject.
+type Step struct {
+	Event   *schemas.Event
+	Subject *Subject
+	Kind    schemas.SubjectKind
+	Marks   Marks
+	Claim   classify.Claim
+	Routes  RouteKeys
+	Network uint64
+	Blame   Blame
+}
+
+// Blame says who at a shared address is behind most events like this one. A voice is an agent and identity.
+type Blame uint8
+
+// The values of Blame.
+const (
+	BlameNobody Blame = iota
+	BlameThisVoice
+	BlameAnotherVoice
+)
+
+// Harm is the kind of damage that a sender may be adding to.
+type Harm uint8
+
+// The kinds of harm.
+const (
+	Loading Harm = iota
+	Guessing
+	Probing
+	Stalling
+	NumHarms
+)
+
+// Trait is one dimension of the space in which senders are clustered.
+type Trait uint8
+
+// The dimensions. Each runs from 0 to about 1.
+const (
+	TraitBrowser Trait = iota
+	TraitBrowsed
+	TraitReferer
+	TraitQuery
+	TraitWrites
+	TraitErrors
+	TraitRepeats
+	TraitChurn
+	TraitSize
+	TraitRate
+	NumTraits
+)
+
+// Profile describes a sender that shows some sign of automation, too faint to act on alone.
+type Profile struct {
+	Key     Key
+	Subject schemas.Subject
+	Network uint64
+	Harm    Harm
+	// First and Last are the seconds of its first and latest request.
+	First, Last int64
+	// Entry began its latest run of requests, and Act is the one that may do harm.
+	Entry, Act Sample
+	Point      [NumTraits]float64
+
+	// Acts counts its requests of the harmful kind, over a window that suits the kind.
+	Acts float32
+	// Rate and Reloads are its dynamic requests and reloads in a minute.
+	Rate, Reloads float32
+	// Irregular says that no timer paces its requests.
+	Irregular bool
+	Churns    bool
+	// Bare says that it was served pages and loaded none of their assets.
+	Bare        bool
+	Established bool
+	Shared      bool
+}
+
+// RouteCounter is one thing counted about a route. The first [NumCells] count strangers' requests by cell.
+type RouteCounter uint8
+
+// The route counters. Saved state depends on their order, so new ones go last.
+const (
+	RouteRequests RouteCounter = RouteCounter(NumCells) + iota
+	// RouteNewcomers are browsers whose first page was this one, and RouteVisitors those that then loaded assets.
+	RouteNewcomers
+	RouteVisitors
+	// RouteReferredVisitors are visitors whose assets came with a referer.
+	RouteReferredVisitors
+	RouteWrites
+	// RouteSuspectWrites are blind or denied writes of strangers.
+	RouteSuspectWrites
+	// RouteStrangerErrors are strangers' client errors and stalls.
+	RouteStrangerErrors
+	// RouteKnown are requests of established senders, and RouteKnownErrors those that failed.
+	RouteKnown
+	RouteKnownErrors
+	NumRouteCounters
+)
+
+// Tally counts one second of a route's traffic. Tallies merge by addition.
+type Tally struct {
+	Routes RouteKeys
+	Second int64
+	// Path is one path of the route.
+	Path string
+	// Networks has a bit for each network seen.
+	Networks uint64
+	Counts   [NumRouteCounters]uint32
+}
+
+// Summary is what a shard's features hand to one site's judge at the end of a tick.
+type Summary struct {
+	Tallies  []Tally
+	Profiles []Profile
+	// Visitors are the senders that became established.
+	Visitors []Visitor
+}
+
+// Visitor is a sender that has become established.
+type Visitor struct {
+	Key     Key
+	Subject schemas.Subject
+	Second  int64
+}
+
+// Reset empties the summary and keeps its memory.
+func (s *Summary) Reset() {
+	clear(s.Tallies)
+	clear(s.Profiles)
+	clear(s.Visitors)
+	s.Tallies, s.Profiles, s.Visitors = s.Tallies[:0], s.Profiles[:0], s.Visitors[:0]
+}
+
+// Habits is what a site's judge has learned about how its real visitors behave.
+type Habits struct {
+	// AssetShare is the share of new browsers that load assets. It is 0 where a CDN serves them, and until learned.
+	AssetShare float32
+	// Referers says that browsers' referers reach the log.
+	Referers bool
+	// Failing says that the site is failing for its established visitors too.
+	Failing bool
+	// Pages holds the routes after which browsers load assets.
+	Pages map[uint64]bool
+}
+
+// ExpectsAssets reports whether a browser that loads no assets stands out at all.
+func (h *Habits) ExpectsAssets() bool { return h.AssetShare >= 0.03 }

@@ -1,0 +1,97 @@
+package measure
+
+import (
+	"math"
+	"math/bits"
+
+	"github.com/levee/levee/schemas"
+)
+
+// Subject is what the detector knows of one address, network, user or device. It holds no pointers,
+// so that the garbage collector need not scan hundreds of thousands of them.
+type Subject struct {
+	Key Key
+	Windows
+	// First is the second of the first event.
+	First int64
+	// Requests counts every event since then.
+	Requests uint32
+
+	// IntervalMean and IntervalSquare are moving averages of the seconds between dynamic requests.
+	IntervalMean, IntervalSquare float32
+	// Payloads counts requests by size, in powers of four.
+	Payloads [16]uint8
+	// MainRoute is the route that most dynamic requests have, if there is one.
+	MainRoute uint64
+
+	// Browsed says that it has loaded a page's assets as browsers do.
+	Browsed bool
+	// Established says that it has browsed, signed in, or kept up a healthy history.
+	Established bool
+	// Visits has a bit for each agent or identity with a healthy visit, in this stretch and the last.
+	Visits [2]uint64
+	// Voices is the same for any success, which is far easier to fake.
+	Voices [2]uint64
+
+	Record Record
+}
+
+// Record is what the detector notes on a subject.
+type Record struct {
+	// Level is the hardest recent finding, made at Second.
+	Level  schemas.Action
+	Second int64
+	// ShadowLevel and ShadowSecond are the same for detectors in shadow mode.
+	ShadowLevel  schemas.Action
+	ShadowSecond int64
+	// Offender says that it once earned a challenge or a ban.
+	Offender bool
+	// NextScore and NextSample are the request counts at which the forest looks again.
+	NextScore, NextSample uint32
+}
+
+// Suspected reports whether a finding of at least the given level was made in the last quarter of an hour.
+func (s *Subject) Suspected(level schemas.Action) bool {
+	return s.Record.Level >= level && s.Second-s.Record.Second < Quarter.Seconds()
+}
+
+// ConcurrentVisits estimates how many people are making healthy visits at once.
+func (s *Subject) ConcurrentVisits() int { return bits.OnesCount64(s.Visits[0] | s.Visits[1]) }
+
+// ConcurrentVoices estimates how many agents or identities are being served at once.
+func (s *Subject) ConcurrentVoices() int { return bits.OnesCount64(s.Voices[0] | s.Voices[1]) }
+
+// Pretends reports whether it claims to be a browser without ever having acted like one.
+func (s *Subject) Pretends() bool {
+	return !s.Browsed && s.Share(BrowserClaims, Requests, Quarter) > 0.5
+}
+
+// Churns reports whether it keeps changing its agent, with no sign of being several people.
+func (s *Subject) Churns(span Span) bool {
+	changes := s.Count(AgentChanges, span)
+	return !s.Browsed && changes > 1.5 && changes > 0.3*s.Count(Requests, span) && s.ConcurrentVisits() == 0
+}
+
+// IntervalDeviation is the standard deviation of the intervals over their mean: near 0 for a timer, near 1 for chance.
+func (s *Subject) IntervalDeviation() float32 {
+	variance := max(0, s.IntervalSquare-s.IntervalMean*s.IntervalMean)
+	return Ratio(float32(math.Sqrt(float64(variance))), s.IntervalMean)
+}
+
+// payloadP99 is the upper edge of the size class that holds the 99th percentile.
+func (s *Subject) payloadP99() float32 {
+	total := 0
+	for _, count := range s.Payloads {
+		total += int(count)
+	}
+	above := 0
+	for class := len(s.Payloads) - 1; class > 0; class-- {
+		if above += int(s.Payloads[class]); above*100 > total {
+			return float32(uint64(1) << (2 * class))
+		}
+	}
+	return 0
+}
+
+// SharedVisits is the number of concurrent healthy visits that proves an address shared.
+const SharedVisits = 3

@@ -1,0 +1,169 @@
+package pipeline
+
+import (
+	"time"
+
+	"github.com/levee/levee/features"
+	"github.com/levee/levee/schemas"
+)
+
+const (
+	// maxJumpSeconds is how far one event may move the clock on its own word.
+	maxJumpSeconds = 5
+	// maxAhead is how far ahead of the wall clock a live event may be stamped.
+	maxAhead = 15 * time.Minute
+	// rewindEvents is how many late events in a row show that the log itself has gone back in time.
+	rewindEvents = 32
+	// maxTickEvents ends a tick early, so that its summaries stay small however many events share a second.
+	maxTickEvents = 1 << 15
+)
+
+// clock is event time. Fields are exported for gob.
+type clock struct {
+	// Tick is the second that is open, and Latest the latest stamp within reach of it.
+	Tick    int64
+	Latest  time.Time
+	Started bool
+	// Held is an event that would move the clock far. The next one shows whether it is a gap or a wrong date.
+	Held    schemas.Event
+	Holding bool
+	// LateRun counts late events in a row, InTick the events of this tick, and SinceJump those since a long gap.
+	LateRun, InTick, SinceJump int
+
+	// wall is the present time when running live, and zero in a replay.
+	wall time.Time
+}
+
+// timing is how an event stands to the clock.
+type timing uint8
+
+const (
+	onTime timing = iota
+	// late events count for their own sender, as of their own time.
+	late
+	// ahead events are held or dropped.
+	ahead
+	// released is a held event that is counted after all.
+	released
+)
+
+// SetWall tells a live core the present time, which bounds how far events can move its clock.
+func (c *Core) SetWall(now time.Time) { c.clock.wall = now }
+
+// Now is the core's event time, and zero before the first event.
+func (c *Core) Now() time.Time { return c.clock.Latest }
+
+// arrive moves the clock for an event.
+func (c *Core) arrive(e *schemas.Event) timing {
+	k := &c.clock
+	second, live := e.Time.Unix(), !k.wall.IsZero()
+	if live && e.Time.Sub(k.wall) > maxAhead {
+		c.counts.Skewed++
+		return ahead
+	}
+	if k.Holding && (!k.Started || second >= k.Tick-maxJumpSeconds) {
+		c.settleHeld(second)
+	}
+	if k.Started && second < k.Tick-features.MaxLateSeconds {
+		// Live, another source is merely behind, unless the clock has run ahead of the wall.
+		if k.LateRun++; k.LateRun < rewindEvents || live && k.Tick <= k.wall.Unix() {
+			return late
+		}
+		c.Flush()
+		k.Tick, k.Latest, k.SinceJump = second, e.Time, 0
+		c.counts.Rewinds++
+	}
+	k.LateRun = 0
+	if (!k.Started || second > k.Tick+maxJumpSeconds) && (!live || second > k.wall.Unix()+maxJumpSeconds) {
+		k.Held, k.Holding = *e, true
+		return ahead
+	}
+	c.advance(e.Time)
+	return onTime
+}
+
+// settleHeld counts or drops the held event, given the second of the one after it.
+func (c *Core) settleHeld(next int64) {
+	k := &c.clock
+	held := k.Held
+	k.Held, k.Holding = schemas.Event{}, false
+	switch gap := held.Time.Unix() - next; {
+	case gap <= maxJumpSeconds:
+		c.advance(held.Time)
+	case gap > features.MaxLateSeconds:
+		c.counts.Skewed++
+		return
+	default:
+		c.advance(time.Unix(next, 0))
+	}
+	c.judgeRequest(&held, &c.observation, released)
+	c.count(&c.observation)
+}
+
+// advance closes the ticks before the given time.
+func (c *Core) advance(to time.Time) {
+	k := &c.clock
+	second := to.Unix()
+	if !k.Started {
+		k.Tick, k.Latest, k.Started = second, to, true
+	}
+	if to.After(k.Latest) {
+		k.Latest = to
+	}
+	k.SinceJump++
+	if k.InTick++; second <= k.Tick {
+		if k.InTick >= maxTickEvents {
+			k.InTick = 0
+			c.endTick(k.Tick)
+		}
+		return
+	}
+	if second > k.Tick+int64(24*time.Hour/time.Second) {
+		k.SinceJump = 0
+	}
+	c.closeTicks(second)
+	k.Tick, k.InTick = second, 0
+	// Until a jump has proved real, the decisions that it skipped past may still be needed.
+	if k.SinceJump > rewindEvents && k.wall.IsZero() {
+		c.ladder.Expire(to.Add(-features.MaxLateSeconds * time.Second))
+	}
+}
+
+// closeTicks ends ticks up to the given second, for as long as any shard has work.
+func (c *Core) closeTicks(until int64) {
+	for k := &c.clock; k.Tick < until && c.busy != 0; {
+		k.Tick++
+		c.endTick(k.Tick)
+	}
+}
+
+// Idle is for a live core to be called now and then. It frees what has expired, and once no event
+// has come for a while, closes the ticks that the next event would have closed.
+func (c *Core) Idle(quietFor time.Duration) {
+	k := &c.clock
+	if k.Holding && k.Held.Time.Before(k.wall) {
+		c.settleHeld(k.Held.Time.Unix())
+	}
+	if k.Started {
+		c.closeTicks(k.Latest.Add(quietFor).Unix())
+	}
+	// While a backlog is read, its own decisions must stay, or each line would make them anew.
+	if expired := k.wall; quietFor > time.Minute || !k.Started || k.Latest.After(expired) {
+		c.ladder.Expire(expired)
+	} else {
+		c.ladder.Expire(k.Latest)
+	}
+}
+
+// Flush ends a stream: it counts a held event, unless it is far beyond the rest, and closes the open ticks.
+func (c *Core) Flush() {
+	k := &c.clock
+	if k.Holding {
+		next := k.Held.Time.Unix()
+		if k.Started && k.Held.Time.Sub(k.Latest) > 7*24*time.Hour {
+			next = k.Tick
+		}
+		c.settleHeld(next)
+	}
+	c.closeTicks(k.Tick + features.MaxLateSeconds)
+}

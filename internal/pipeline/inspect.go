@@ -1,0 +1,129 @@
+package pipeline
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/levee/levee/internal/measure"
+	"github.com/levee/levee/schemas"
+)
+
+// Counts are totals since the core was made.
+type Counts struct {
+	Events uint64
+	// Late events were too far behind their sender's others to count, or were covered by a pardon.
+	Late uint64
+	// Skewed events were dated far ahead of the rest, and did not count.
+	Skewed uint64
+	// Rewinds are the times that the log as a whole went back in time.
+	Rewinds uint64
+	// Verdicts counts requests by the action that they met, observed decisions included.
+	Verdicts         [schemas.Ban + 1]uint64
+	Findings         uint64
+	TrainingFailures uint64
+}
+
+// Stats describe a core at one moment.
+type Stats struct {
+	Counts
+	// Subjects have windows in memory. Evicted ones lost theirs to make room.
+	Subjects int
+	Evicted  uint64
+	// Refusals counts, by guard, the findings refused and the decisions made milder.
+	Refusals map[string]uint64
+	Sites    []SiteStats
+	// Warnings are sentences for the operator.
+	Warnings []string
+}
+
+// SiteStats describe one site.
+type SiteStats struct {
+	Name string
+	// ModelClients is how many clients the site's forest was trained on, or 0 while it has none.
+	ModelClients int
+	// BansLeft is what remains of this hour's ban budget.
+	BansLeft int
+	// Masked says that the site's log shows proxies in place of clients.
+	Masked bool
+}
+
+// Stats describes the core.
+func (c *Core) Stats() Stats {
+	stats := Stats{Counts: c.counts, Refusals: c.ladder.Refusals()}
+	for i := range c.shards {
+		held, evicted := c.shards[i].Size()
+		stats.Subjects, stats.Evicted = stats.Subjects+held, stats.Evicted+evicted
+	}
+	now, live := c.clock.wall, !c.clock.wall.IsZero()
+	if !live {
+		now = c.clock.Latest
+	}
+	for _, site := range c.sites.all {
+		masked := site.masks.latest().masked() || !live && site.masks.Ever
+		stats.Sites = append(stats.Sites, SiteStats{site.name, site.judge.Model().Clients(), c.ladder.BudgetLeft(site.name, now), masked})
+		if masked {
+			stats.Warnings = append(stats.Warnings, fmt.Sprintf("client addresses of site %s look masked: nearly all its visitors come through "+
+				"a proxy or a CDN's edges, so levee bans none of those addresses. Log the real client, or log X-Forwarded-For and "+
+				"name the proxies with --trusted-proxy", site.name))
+		}
+	}
+	return stats
+}
+
+// InForce gives the decisions that have not ended by the given time, oldest first.
+func (c *Core) InForce(now time.Time) []schemas.Decision { return c.ladder.InForce(now) }
+
+// Decision finds a decision that is still held by its id.
+func (c *Core) Decision(id string) (schemas.Decision, bool) {
+	if d := c.set.Get(id); d != nil {
+		return *d, true
+	}
+	return schemas.Decision{}, false
+}
+
+// Dossier is what the core holds on one subject.
+type Dossier struct {
+	// Exempt names the guard that protects it, if any.
+	Exempt string `json:"exempt,omitempty"`
+	// Decisions are those in force on it and on the networks that hold it.
+	Decisions []schemas.Decision `json:"decisions"`
+	// Activity has an entry for each site on which it has windows.
+	Activity []Activity `json:"activity"`
+}
+
+// Activity is a subject's behaviour on one site, as of its latest request.
+type Activity struct {
+	Site        string    `json:"site"`
+	First       time.Time `json:"first"`
+	Last        time.Time `json:"last"`
+	Requests    uint32    `json:"requests"`
+	Established bool      `json:"established"`
+	// Anomaly is the forest's score, or 0 while the site has none.
+	Anomaly float64 `json:"anomaly,omitempty"`
+	// Features are those that are not zero, beside the site's medians.
+	Features []schemas.Reason `json:"features"`
+}
+
+// Inspect gathers what the core holds on a subject.
+func (c *Core) Inspect(subject schemas.Subject, now time.Time) Dossier {
+	dossier := Dossier{Exempt: c.ladder.Exempts(schemas.AllSites, subject, now), Decisions: []schemas.Decision{}, Activity: []Activity{}}
+	for d := range c.set.Covering(subject) {
+		if d.Expires.After(now) {
+			dossier.Decisions = append(dossier.Decisions, *d)
+		}
+	}
+	if subject.Kind == schemas.KindNetwork || subject.Kind == schemas.KindCampaign {
+		return dossier
+	}
+	for index, site := range c.sites.all {
+		key := measure.KeyOf(index, subject, c.seed)
+		if s := c.shards[key.Shard(numShards)].Find(key); s != nil && s.Requests > 0 {
+			activity := Activity{
+				Site: site.name, First: time.Unix(s.First, 0).UTC(), Last: time.Unix(s.Second, 0).UTC(), Requests: s.Requests, Established: s.Established,
+			}
+			activity.Anomaly, activity.Features = site.judge.Model().Describe(s)
+			dossier.Activity = append(dossier.Activity, activity)
+		}
+	}
+	return dossier
+}

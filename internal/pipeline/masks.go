@@ -1,0 +1,139 @@
+package pipeline
+
+import (
+	"net/netip"
+	"sync"
+
+	"github.com/gaissmai/bart"
+
+	"github.com/levee/levee/internal/measure"
+	"github.com/levee/levee/schemas"
+)
+
+const (
+	// maxWatched is more senders than any set of proxies has, apart from the CDNs known by their ranges.
+	maxWatched = 256
+	// watchSeconds is how long one count of senders runs. The previous count answers until the new one has grown.
+	watchSeconds = 3600
+	// minMaskedEvents is the least traffic on which a site is called masked.
+	minMaskedEvents = 20
+)
+
+// cdnEdges are the ranges that Cloudflare and Fastly publish for their edges.
+var cdnEdges = sync.OnceValue(func() *bart.Lite {
+	edges := new(bart.Lite)
+	for _, prefix := range [...]string{
+		"103.21.244.0/22", "103.22.200.0/22", "103.31.4.0/22", "104.16.0.0/13", "104.24.0.0/14", "108.162.192.0/18",
+		"131.0.72.0/22", "141.101.64.0/18", "162.158.0.0/15", "172.64.0.0/13", "173.245.48.0/20", "188.114.96.0/20",
+		"190.93.240.0/20", "197.234.240.0/22", "198.41.128.0/17", "2400:cb00::/32", "2405:8100::/32", "2405:b500::/32",
+		"2606:4700::/32", "2803:f800::/32", "2a06:98c0::/29", "2c0f:f248::/32",
+
+		"23.235.32.0/20", "43.249.72.0/22", "103.244.50.0/24", "103.245.222.0/23", "103.245.224.0/24", "104.156.80.0/20",
+		"140.248.64.0/18", "140.248.128.0/17", "146.75.0.0/17", "151.101.0.0/16", "157.52.64.0/18", "167.82.0.0/17",
+		"167.82.128.0/20", "167.82.160.0/20", "167.82.224.0/20", "172.111.64.0/18", "185.31.16.0/22", "199.27.72.0/21",
+		"199.232.0.0/16", "2a04:4e40::/32", "2a04:4e42::/32",
+	} {
+		edges.Insert(netip.MustParsePrefix(prefix))
+	}
+	return edges
+})
+
+// maskWatch notices a site whose log shows proxies in place of its clients. Fields are exported for gob.
+type maskWatch struct {
+	Current, Previous census
+	Since             int64
+	// Ever says that the site has looked masked at the end of some count.
+	Ever bool
+}
+
+// census counts the senders of a stretch of time.
+type census struct {
+	Senders map[measure.Key]senderKind
+	// Served counts the senders that got a real answer, and Proxies those among them that look like many people.
+	Events, Served, Proxies int
+	// Networks holds the /16 or /32 of each of those.
+	Networks map[netip.Prefix]bool
+	// Mixed says that the one sender of a lone-sender count is private, or does ordinary things too.
+	Mixed bool
+}
+
+type senderKind uint8
+
+const (
+	unserved senderKind = iota + 1
+	served
+	proxyLike
+)
+
+func (w *maskWatch) note(step *measure.Step, tick int64) {
+	if c := &w.Current; (tick-w.Since >= watchSeconds || tick < w.Since) && (c.Events >= minMaskedEvents || c.Events == 0) {
+		w.Ever = w.Ever || c.masked()
+		w.Previous, w.Current, w.Since = w.Current, census{}, tick
+	}
+	c, s := &w.Current, step.Subject
+	if c.Events++; len(c.Senders) >= maxWatched {
+		return
+	}
+	before := c.Senders[s.Key]
+	kind := max(before, unserved)
+	if step.Marks.Has(measure.Served) || step.Marks.Has(measure.Assets) {
+		kind = max(kind, served)
+	}
+	addr := step.Event.Client
+	if kind == served && (max(s.ConcurrentVisits(), s.ConcurrentVoices()) >= measure.SharedVisits || before < served && cdnEdges().Contains(addr)) {
+		kind = proxyLike
+	}
+	if len(c.Senders) <= 1 {
+		varied := s.Count(measure.Routes, measure.Hours) > 2.5 && s.Count(measure.Served, measure.Hours) > 9.5 && s.Count(measure.ClientErrors, measure.Hours) > 0.5
+		c.Mixed = c.Mixed || s.Browsed || varied || addr.IsPrivate() || addr.IsLoopback() || addr.IsLinkLocalUnicast()
+	}
+	if kind != before {
+		c.promote(s.Key, before, kind, addr)
+	}
+}
+
+func (c *census) promote(key measure.Key, from, to senderKind, addr netip.Addr) {
+	if c.Senders == nil {
+		c.Senders, c.Networks = map[measure.Key]senderKind{}, map[netip.Prefix]bool{}
+	}
+	c.Senders[key] = to
+	if from < served && to >= served {
+		c.Served++
+	}
+	if to == proxyLike {
+		c.Proxies++
+		c.Networks[neighbourhood(addr)] = true
+	}
+}
+
+func neighbourhood(addr netip.Addr) netip.Prefix {
+	bits := 32
+	if addr.Is4() {
+		bits = 16
+	}
+	prefix, _ := addr.Prefix(bits)
+	return prefix
+}
+
+// masked reports whether nearly everyone served came through a proxy. A lone address that only ever
+// attacks is taken for an attacker.
+func (c *census) masked() bool {
+	return c.Events >= minMaskedEvents && (len(c.Senders) == 1 && c.Mixed || c.Proxies > 0 && c.Proxies*5 >= c.Served*4)
+}
+
+func (w *maskWatch) latest() *census {
+	if w.Current.Events < 5*minMaskedEvents && w.Previous.masked() {
+		return &w.Previous
+	}
+	return &w.Current
+}
+
+// covers reports whether acting on a sender would hit everyone behind a proxy.
+func (w *maskWatch) covers(sender schemas.Subject) bool {
+	addr := sender.Prefix.Addr()
+	if cdnEdges().Contains(addr) {
+		return true
+	}
+	c := w.latest()
+	return c.masked() && (len(c.Senders) == 1 || c.Networks[neighbourhood(addr)])
+}
