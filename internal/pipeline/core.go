@@ -53,6 +53,8 @@ type Core struct {
 	// verified holds the senders that DNS has confirmed as crawlers.
 	verified map[netip.Addr]bool
 
+	lastDecision *schemas.Decision
+
 	observation features.Observation
 	leads       []detector.Lead
 	verdicts    []detector.Verdict
@@ -111,15 +113,19 @@ func (c *Core) Process(e *schemas.Event) schemas.Action {
 	timing := c.arrive(e)
 	o := &c.observation
 	verdict := c.judgeRequest(e, o, timing)
-	c.counts.Verdicts[verdict]++
+	c.counts.Verdicts[verdict.Action]++
+	c.lastDecision = verdict.Decision
 	if timing == onTime || timing == late {
 		c.count(o)
 	}
-	return verdict
+	return verdict.Action
 }
 
+// LastDecision is the decision behind the verdict that Process last gave, or nil. It must not be changed.
+func (c *Core) LastDecision() *schemas.Decision { return c.lastDecision }
+
 // judgeRequest observes an event and matches it against the decisions in force.
-func (c *Core) judgeRequest(e *schemas.Event, o *features.Observation, timing timing) schemas.Action {
+func (c *Core) judgeRequest(e *schemas.Event, o *features.Observation, timing timing) match.Verdict {
 	index := c.sites.indexOf(e.Site)
 	site := c.sites.all[index]
 	c.observer.Observe(e, index, o)
@@ -137,7 +143,7 @@ func (c *Core) judgeRequest(e *schemas.Event, o *features.Observation, timing ti
 			site.judge.Hit(d.Subject.ID)
 		}
 	}
-	return verdict.Action
+	return verdict
 }
 
 // count adds an observation to the windows of its sender, network, user and device, and screens each.
