@@ -17,6 +17,9 @@ func (p *Parser) parseCLF(line string, e *schemas.Event) (kind, error) {
 	if err := p.readHead(head, e); err != nil {
 		return none, err
 	}
+	if e.User != "" && strings.Contains(e.User, "\x00\x00") {
+		return none, errCutShort // A crash left half a line and padding before another client's line.
+	}
 	if e.Time, ok = p.clock.Time(stamp, 0); !ok {
 		return none, errTime
 	}
@@ -186,10 +189,14 @@ func readStatusAndSize(s string, e *schemas.Event) (rest string, err error) {
 	}
 	size, rest := cutField(s)
 	var ok bool
-	if e.ResponseBytes, ok = scan.Count(size); !ok && size != "-" {
-		return "", errSize
+	if e.ResponseBytes, ok = scan.Count(size); ok || size == "-" && s[0] != '"' {
+		return rest, nil
 	}
-	return rest, nil
+	// Some servers leave the size out, or write a remark in its place.
+	if i := strings.IndexByte(s, '"'); i >= 0 {
+		return s[i:], nil
+	}
+	return "", errSize
 }
 
 func readRefererAndAgent(s string, e *schemas.Event, isTraefik bool) (rest string) {
@@ -206,8 +213,10 @@ func readRefererAndAgent(s string, e *schemas.Event, isTraefik bool) (rest strin
 // cutField takes off a word or a quoted string. A string that syslog cut short runs to the end.
 func cutField(s string) (field, rest string) {
 	if s == "" || s[0] != '"' {
-		if i := strings.IndexAny(s, " \t"); i >= 0 {
-			return s[:i], scan.SkipSpace(s[i:])
+		for i := range len(s) {
+			if s[i] == ' ' || s[i] == '\t' {
+				return s[:i], scan.SkipSpace(s[i:])
+			}
 		}
 		return s, ""
 	}

@@ -2,6 +2,7 @@ package format
 
 import (
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/levee/levee/collector/internal/scan"
@@ -15,14 +16,15 @@ func (p *Parser) setPeer(e *schemas.Event, peer string) error {
 		return nil
 	}
 	e.Client = netip.Addr{}
+	name := strings.ToLower(strings.TrimSuffix(peer, "."))
 	switch {
-	case peer == "unix:" || peer == "unix":
+	case name == "unix:" || name == "unix":
 		// A peer on a Unix socket is on the gateway's own host.
 		e.Client = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 	case strings.Contains(peer, ","):
 		return p.setFromList(e, peer)
 	case scan.IsHostName(peer):
-		e.ClientName = strings.ToLower(strings.TrimSuffix(peer, "."))
+		e.ClientName = name
 	default:
 		return errClient
 	}
@@ -98,12 +100,7 @@ func (f *Forwarding) note(peer netip.Addr, list string) {
 	if isPrivate(peer) {
 		f.fromPrivate++
 	}
-	for _, known := range f.peers[:f.peerCount] {
-		if known == peer {
-			return
-		}
-	}
-	if f.peerCount < len(f.peers) {
+	if f.peerCount < len(f.peers) && !slices.Contains(f.peers[:f.peerCount], peer) {
 		f.peers[f.peerCount] = peer
 		f.peerCount++
 	}

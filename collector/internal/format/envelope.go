@@ -37,8 +37,8 @@ func (p *Parser) unwrapText(line string) (bool, error) {
 		}
 	}
 	if rest, ok := cutISOStamp(line); ok {
-		if stream, tag, text, ok := cutCRI(rest); ok {
-			return true, p.readFragment(cri, streamKey{name: stream}, text, tag[0] == 'F')
+		if stream, tag, text, ok := cutCRI(strings.TrimRight(rest, "\r\n")); ok {
+			return true, p.readFragment(cri, streamKey{name: stream, depth: p.depth}, text, tag[0] == 'F')
 		}
 		return true, p.readWrapped(syslog, cutHostAndTag(rest))
 	}
@@ -132,6 +132,9 @@ func cutHostAndTag(s string) string {
 		return s
 	}
 	s = scan.SkipSpace(rest)
+	if _, nested := cutBSDStamp(s); nested {
+		return s
+	}
 	word, rest = scan.Word(s)
 	if isTag(word) || !startsLine(word, rest) && !strings.ContainsAny(word, ".:,") && !scan.IsDigit(word[0]) {
 		return rest
@@ -140,12 +143,13 @@ func cutHostAndTag(s string) string {
 }
 
 func isTag(word string) bool {
-	return strings.HasSuffix(word, ":") && !strings.HasSuffix(word, "::") && word != "unix:" && !strings.Contains(word, `"`)
+	return strings.HasSuffix(word, ":") && !strings.HasSuffix(word, "::") && word != "unix:" &&
+		!strings.ContainsAny(word, `"#`)
 }
 
 // startsLine reports whether word belongs to the access line rather than to the prefix.
 func startsLine(word, rest string) bool {
-	if rest == "" || word[0] == '[' || word[0] == '#' || word == "{" || strings.Contains(word, `"`) {
+	if rest == "" || word[0] == '[' || word[0] == '#' || word[0] == '<' || word == "{" || strings.Contains(word, `"`) {
 		return true
 	}
 	return strings.HasPrefix(rest, "- ") || strings.HasSuffix(word, ",") || isALB(word, rest) ||
@@ -156,7 +160,7 @@ func startsLine(word, rest string) bool {
 func (p *Parser) unwrapJSON(line string, roles *[roleCount]string) (bool, error) {
 	if log := roles[roleLog]; strings.HasPrefix(log, `"`) {
 		text := jsonscan.Text(log)
-		key := streamKey{name: jsonscan.Text(roles[roleStream]), container: roles[roleContainer]}
+		key := streamKey{name: jsonscan.Text(roles[roleStream]), container: roles[roleContainer], depth: p.depth}
 		if partial := jsonscan.Text(roles[rolePartial]); partial != "" || key.name == "" {
 			return true, p.readFragment(shipper, key, text, partial != "P")
 		}
@@ -195,7 +199,10 @@ func (p *Parser) readDocker(envelope kind, key streamKey, text string) error {
 }
 
 // streamKey names one output stream of one container.
-type streamKey struct{ name, container string }
+type streamKey struct {
+	name, container string
+	depth           int // of its envelope
+}
 
 // fragments is a line whose end has not come.
 type fragments struct {
@@ -215,7 +222,7 @@ func (p *Parser) readFragment(envelope kind, key streamKey, text string, last bo
 			return errUnfinished
 		}
 		held = &fragments{}
-		p.unfinished[streamKey{strings.Clone(key.name), strings.Clone(key.container)}] = held
+		p.unfinished[streamKey{strings.Clone(key.name), strings.Clone(key.container), key.depth}] = held
 	}
 	if held.tooLong = held.tooLong || len(held.text)+len(text) > lines.Max+len("\r\n"); held.tooLong {
 		held.text = nil
@@ -229,5 +236,5 @@ func (p *Parser) readFragment(envelope kind, key streamKey, text string, last bo
 	if held.tooLong {
 		return ErrTooLong
 	}
-	return p.readWrapped(envelope, scan.ValidUTF8(string(held.text)))
+	return p.readWrapped(envelope, string(held.text))
 }

@@ -21,7 +21,7 @@ func (p *Parser) readJSON(line string) error {
 	for _, hit := range p.scanner.Hits {
 		roles[p.json.roles[hit.Slot]] = hit.Raw
 	}
-	k := p.bindJSON(p.scanner.Hits)
+	k := p.bindJSON(p.scanner.Hits, strings.IndexByte(line, '\\') >= 0)
 	if k == leveeEvent {
 		if version, _ := scan.Scaled(jsonscan.Text(roles[roleVersion]), 10); version != 10*schemas.EventVersion {
 			return schemas.ErrEventVersion
@@ -50,7 +50,7 @@ func (p *Parser) readJSON(line string) error {
 }
 
 // bindJSON puts hits into p.record, and returns their format.
-func (p *Parser) bindJSON(hits []jsonscan.Hit) kind {
+func (p *Parser) bindJSON(hits []jsonscan.Hit, escaped bool) kind {
 	t, r := p.json, &p.record
 	shape := uint8(len(jsonShapes) - 1)
 	for _, hit := range hits {
@@ -60,8 +60,12 @@ func (p *Parser) bindJSON(hits []jsonscan.Hit) kind {
 
 	r.reset()
 	for _, hit := range hits {
-		if b := bindings[hit.Slot]; b.rank > r.ranks[b.field] {
-			r.offerJSON(b, hit.Raw, k)
+		switch b, raw := bindings[hit.Slot], hit.Raw; {
+		case b.rank <= r.ranks[b.field]:
+		case !escaped && len(raw) > len(`"-"`) && raw[0] == '"':
+			r.offer(b, raw[1:len(raw)-1])
+		default:
+			r.offerJSON(b, raw, k)
 		}
 	}
 	if k == leveeEvent {
@@ -77,6 +81,15 @@ func (p *Parser) bindJSON(hits []jsonscan.Hit) kind {
 	if t.user == nil {
 		return k
 	}
+	p.bindUserFields(hits, k)
+	if k == nginxJSON {
+		return jsonFields
+	}
+	return k
+}
+
+func (p *Parser) bindUserFields(hits []jsonscan.Hit, k kind) {
+	t, r := p.json, &p.record
 	// What was only guessed must not spoil a line that the operator has described.
 	if _, err := parseStatus(r.get(fieldStatus)); err != nil {
 		r.ranks[fieldStatus] = 0
@@ -91,10 +104,6 @@ func (p *Parser) bindJSON(hits []jsonscan.Hit) kind {
 			}
 		}
 	}
-	if k == nginxJSON {
-		return jsonFields
-	}
-	return k
 }
 
 func (r *record) offerJSON(b binding, raw string, k kind) {
@@ -135,6 +144,9 @@ func (p *Parser) emitRecord(k kind) error {
 	err := p.fill(e)
 	if err == nil && k == istioJSON && e.Method == "" && e.Status == 0 {
 		err = errNotHTTP
+	}
+	if k == caddy && e.Status == 0 && p.record.has(fieldStatus) {
+		e.Status = 200 // No handler wrote anything, so Go's server answered by itself.
 	}
 	if p.template != nil && k != leveeEvent {
 		err = errNoMatch

@@ -83,10 +83,7 @@ func newJSONTables(user map[field]userPath) *jsonTables {
 		roles[t.keys.Add(path)] = r
 	}
 	for f, u := range user {
-		slot := t.keys.Add(u.path)
-		t.user = append(t.user, userBinding{slot, binding{f, rankUser, u.unit}})
-		// The key has the operator's meaning now, and no other.
-		delete(named[len(named)-1], slot)
+		t.user = append(t.user, userBinding{t.keys.Add(u.path), binding{f, rankUser, u.unit}})
 	}
 
 	for _, bySlot := range named {

@@ -73,7 +73,7 @@ func (p *Parser) readLogRecord(logRecord string) error {
 			}
 		}
 	}
-	p.bindJSON(p.attributes)
+	p.bindJSON(p.attributes, true)
 	switch {
 	case p.hasClient() && p.hasRequest():
 		return p.emitRecord(otlp)

@@ -52,31 +52,52 @@ type Parser struct {
 
 // Parse appends the events of one line.
 func (p *Parser) Parse(line string, events []schemas.Event) ([]schemas.Event, error) {
-	// The limit comes before the work of checking the text.
 	if len(line) > lines.Max && len(trimEnding(line)) > lines.Max {
 		return events, ErrTooLong
 	}
 	p.events = events
-	err := p.read(scan.ValidUTF8(line))
+	err := p.read(line)
+	if err != nil && len(p.events) == len(events) {
+		if plain := withoutColours(line); plain != line && p.read(plain) == nil && len(p.events) > len(events) {
+			err = nil
+		}
+	}
 	events, p.events = p.events, nil
 	return events, err
 }
 
-// trimEnding removes one BOM and one line ending, so that the stub of a long line stays too long.
+// trimEnding removes no more than padding, one BOM and one line ending, so that the stub of a long line stays too long.
 func trimEnding(line string) string {
-	return strings.TrimSuffix(strings.TrimSuffix(strings.TrimPrefix(line, bom), "\n"), "\r")
+	line = strings.TrimPrefix(strings.TrimLeft(line, "\x00"), bom)
+	return strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r")
 }
 
-// trim removes spaces, NULs, other control characters and BOMs from both ends.
-func trim(line string) string {
+// withoutColours removes the codes that grep and Docker Compose add for terminals.
+func withoutColours(line string) string {
+	if !strings.Contains(line, "\x1b[") {
+		return line
+	}
+	var b strings.Builder
+	for {
+		before, code, found := strings.Cut(line, "\x1b[")
+		b.WriteString(before)
+		if !found {
+			return b.String()
+		}
+		if line = strings.TrimLeft(code, "0123456789;"); line != "" {
+			line = line[1:]
+		}
+	}
+}
+
+// trimLeft removes spaces, NULs, other control characters and BOMs.
+func trimLeft(line string) string {
 	for line != "" {
 		switch {
 		case line[0] <= ' ':
 			line = line[1:]
 		case line[0] == bom[0] && strings.HasPrefix(line, bom):
 			line = line[len(bom):]
-		case line[len(line)-1] <= ' ':
-			line = line[:len(line)-1]
 		default:
 			return line
 		}
@@ -86,10 +107,16 @@ func trim(line string) string {
 
 // read reads a line, or the content of an envelope.
 func (p *Parser) read(raw string) error {
-	line := trim(raw)
-	if line == "" {
+	// A fragment may end in a space or in half a character, so text envelopes get the line uncleaned.
+	uncleaned := trimLeft(raw)
+	if uncleaned == "" {
 		return nil
 	}
+	end := len(uncleaned)
+	for uncleaned[end-1] <= ' ' {
+		end--
+	}
+	line := scan.ValidUTF8(uncleaned[:end])
 	if p.template != nil {
 		if err := p.readTemplate(line, raw); !errors.Is(err, errNoMatch) {
 			return err
@@ -103,7 +130,7 @@ func (p *Parser) read(raw string) error {
 	case line[0] == '[' && isArray(line):
 		return p.readArray(line)
 	}
-	if wrapped, err := p.unwrapText(line); wrapped {
+	if wrapped, err := p.unwrapText(uncleaned); wrapped {
 		return err
 	}
 	err := error(errNoMatch)
@@ -124,7 +151,7 @@ func (p *Parser) readTemplate(line, raw string) error {
 	err := p.parseTemplate(line, e)
 	if errors.Is(err, errNoMatch) && len(raw) != len(line) {
 		// An empty value at either end leaves a space that the format needs.
-		err = p.parseTemplate(trimEnding(raw), e)
+		err = p.parseTemplate(scan.ValidUTF8(trimEnding(raw)), e)
 	}
 	return p.finish(e, logFormat, err)
 }
@@ -200,13 +227,13 @@ func (p *Parser) Format() string {
 	if p.last == none {
 		return ""
 	}
-	name := p.last.String()
+	names := []string{p.last.String()}
 	for _, envelope := range slices.Backward(p.lastEnvelopes[:]) {
 		if envelope != none {
-			name += " in " + envelope.String()
+			names = append(names, envelope.String())
 		}
 	}
-	return name
+	return strings.Join(names, " in ")
 }
 
 // Seen lists the formats and envelopes that have given events.

@@ -7,7 +7,11 @@ import (
 	"github.com/levee/levee/schemas"
 )
 
-const maxMethodBytes = 32
+const (
+	maxMethodBytes = 32
+	// connect is the method whose target is a host, not a path.
+	connect = "CONNECT"
+)
 
 // setRequest reads a request line, and returns the host of an absolute target.
 // Junk, such as a TLS handshake sent to a plain port, leaves the method and the path empty.
@@ -59,7 +63,7 @@ func setTarget(e *schemas.Event, target string) (host string) {
 			host, e.Path = rest[:i], rest[i:]
 		}
 		return host[strings.LastIndexByte(host, '@')+1:]
-	case e.Method != "CONNECT": // whose target is a host
+	case e.Method != connect:
 		e.Path = target
 	}
 	return ""

@@ -7,6 +7,7 @@ package jsonscan
 import (
 	"errors"
 	"iter"
+	"math/bits"
 	"strconv"
 	"strings"
 
@@ -34,11 +35,25 @@ type Scanner struct {
 	Hits    []Hit
 	text    string
 	tooDeep bool
+
+	// A log repeats its keys in the same order, so the last line's keys spare most searches.
+	recent   *[64]recentKey
+	keysRead uint
+}
+
+// recentKey is a key as written, up to its colon, and what it was found to be.
+type recentKey struct {
+	parent, child *node
+	text          [47]byte
+	length        uint8
 }
 
 // Scan checks that text is one JSON value, and collects what keys asks for. Keys may be nil.
 func (s *Scanner) Scan(text string, keys *Keys) error {
-	s.Hits, s.text, s.tooDeep = s.Hits[:0], text, false
+	s.Hits, s.text, s.tooDeep, s.keysRead = s.Hits[:0], text, false, 0
+	if s.recent == nil {
+		s.recent = new([64]recentKey)
+	}
 	var root *node
 	if keys != nil {
 		root = &keys.root
@@ -91,15 +106,11 @@ func (s *Scanner) object(i int, n *node, depth int) int {
 		return i + 1
 	}
 	for at(text, i) == '"' {
-		end := stringEnd(text, i+1)
-		if end < 0 {
+		var child *node
+		if child, i = s.key(i, n); i < 0 {
 			break
 		}
-		child := n.find(text[i+1 : end-1])
-		if i = skipSpace(text, end); at(text, i) != ':' {
-			break
-		}
-		if i = s.value(skipSpace(text, i+1), child, depth); i < 0 {
+		if i = s.value(skipSpace(text, i), child, depth); i < 0 {
 			break
 		}
 		if i = skipSpace(text, i); at(text, i) == '}' {
@@ -110,6 +121,32 @@ func (s *Scanner) object(i int, n *node, depth int) int {
 		i = skipSpace(text, i+1)
 	}
 	return -1
+}
+
+// key reads a key of n and its colon.
+func (s *Scanner) key(i int, n *node) (*node, int) {
+	text := s.text
+	var recent *recentKey
+	if s.recent != nil {
+		recent = &s.recent[s.keysRead%uint(len(s.recent))]
+		s.keysRead++
+		end := i + int(recent.length)
+		if recent.parent == n && end > i && end <= len(text) && text[i:end] == string(recent.text[:recent.length]) {
+			return recent.child, end
+		}
+	}
+	end := stringEnd(text, i+1)
+	if end < 0 {
+		return nil, -1
+	}
+	child := n.find(text[i+1 : end-1])
+	if end = skipSpace(text, end); at(text, end) != ':' {
+		return nil, -1
+	}
+	if end++; recent != nil && end-i <= len(recent.text) {
+		recent.parent, recent.child, recent.length = n, child, uint8(copy(recent.text[:], text[i:end]))
+	}
+	return child, end
 }
 
 func (s *Scanner) array(i int, n *node, depth int) int {
@@ -132,6 +169,20 @@ func (s *Scanner) array(i int, n *node, depth int) int {
 }
 
 func stringEnd(text string, i int) int {
+	// Most strings are short, and a call to the vector search costs more than it saves on them.
+	const ones, highBits = 0x0101010101010101, 0x8080808080808080
+	for from := i; from < i+32 && from+8 <= len(text); from += 8 {
+		b := text[from : from+8]
+		word := uint64(b[0]) | uint64(b[1])<<8 | uint64(b[2])<<16 | uint64(b[3])<<24 |
+			uint64(b[4])<<32 | uint64(b[5])<<40 | uint64(b[6])<<48 | uint64(b[7])<<56
+		word ^= '"' * ones
+		if quotes := (word - ones) &^ word & highBits; quotes != 0 {
+			if end := from + bits.TrailingZeros64(quotes)/8; text[end-1] != '\\' {
+				return end + 1
+			}
+			break
+		}
+	}
 	n := strings.IndexByte(text[i:], '"')
 	if n > 0 && text[i+n-1] == '\\' {
 		n = scan.ClosingQuote(text[i:])

@@ -23,18 +23,18 @@ const (
 	// maxZstdWindow is also the limit of the zstd program.
 	maxZstdWindow = 128 << 20
 	sniffBytes    = 10
+	readBytes     = 16 << 10
 )
 
 // Decode undoes compression and UTF-16, which it recognises by the first bytes. Close leaves src open.
 func Decode(src io.Reader) (io.ReadCloser, error) {
 	d := &decoder{}
 	for layer := 0; ; layer++ {
-		buffered := bufio.NewReader(src)
+		buffered := bufio.NewReaderSize(src, readBytes)
 		head, err := sniff(buffered)
 		if err != nil {
 			// Peek consumed the error, and the reader of the text must still meet it.
-			d.Reader = io.MultiReader(bytes.NewReader(head), failing{err})
-			return d, nil
+			buffered = bufio.NewReader(io.MultiReader(bytes.NewReader(head), failing{err}))
 		}
 		name := compression(string(head))
 		if name == "" {

@@ -87,7 +87,7 @@ func IsHostName(s string) bool {
 // Site turns a Host header into a site name: lower case, with no port, brackets or final dot.
 func Site(host string) string {
 	if i := strings.IndexByte(host, ':'); i >= 0 {
-		if end := strings.IndexByte(host, ']'); host[0] == '[' && end > 0 {
+		if end := strings.IndexByte(host, ']'); host[0] == '[' && end > 0 && strings.Count(host[:end], ":") > 1 {
 			host = host[1:end]
 		} else if strings.IndexByte(host[i+1:], ':') < 0 {
 			host = host[:i]

@@ -8,8 +8,11 @@ import (
 
 // Word takes the text before the first space off s.
 func Word(s string) (word, rest string) {
-	if i := strings.IndexByte(s, ' '); i >= 0 {
-		return s[:i], s[i+1:]
+	// Fields are short, so a loop beats a call to the vector search.
+	for i := range len(s) {
+		if s[i] == ' ' {
+			return s[:i], s[i+1:]
+		}
 	}
 	return s, ""
 }
