@@ -268,7 +268,8 @@ func TestVariants(t *testing.T) {
 			`{"@timestamp":"2026-03-14T09:26:53Z","source":{"ip":"192.0.2.10"},"url.original":"/a?b","http":{"response.status_code":404},"user_agent":{"original":"\ud83d\ude00"}}`,
 			`{"ip":"192.0.2.10","path":"/a","status":404,"user_agent":"😀"}`,
 		},
-		"nested record": {`{"host":"gw1","message":` + fixture(t, "caddy.log")[0] + `}`, `{"site":"www.example.com"}`},
+		"exponent and commas": {`{"ts":1.773480413143211e9,"ip":"192.0.2.10","status":200,},`, `{"time":"2026-03-14T09:26:53.143211Z"}`},
+		"nested record":       {`{"host":"gw1","message":` + fixture(t, "caddy.log")[0] + `}`, `{"site":"www.example.com"}`},
 	} {
 		t.Run(name, func(t *testing.T) { checkKeys(t, parseOne(t, Options{}, c.line), c.want) })
 	}

@@ -31,6 +31,26 @@ func checkStream(t *testing.T, p *Parser, text string) {
 	}
 }
 
+// TestDamagedLines cuts each fixture at every byte, drops the byte, and puts a delimiter there.
+func TestDamagedLines(t *testing.T) {
+	for _, name := range fixtureNames(t) {
+		p, templated := newParser(t, trusting("192.0.2.0/24")), newParser(t, Options{LogFormat: combinedFormat})
+		for _, line := range fixture(t, name+".log") {
+			for i := range min(len(line), 400) {
+				for _, damaged := range []string{line[:i], line[i:], line[:i] + line[i+1:], line[:i] + damage[i%len(damage):][:1] + line[i:]} {
+					if !strings.HasPrefix(line, "#") {
+						checkStream(t, p, damaged)
+						checkStream(t, templated, damaged)
+					}
+				}
+			}
+			checkStream(t, p, line)
+		}
+	}
+}
+
+const damage = " \"\\[]{},:-\t"
+
 func fuzzFixtures(f *testing.F, opts Options, names ...string) {
 	for _, name := range names {
 		lines := fixture(f, name+".log")
@@ -53,6 +73,7 @@ func FuzzALB(f *testing.F)     { fuzzFixtures(f, Options{}, "aws-alb") }
 func FuzzW3C(f *testing.F)     { fuzzFixtures(f, Options{}, "iis-w3c", "cloudfront") }
 
 func FuzzJSON(f *testing.F) {
+	f.Add(`{"ClientAddr":"a.example.com","ClientHost":"192.0.2.10","StartUTC":1773480413,"DownstreamStatus":200}`)
 	fuzzFixtures(f, Options{}, "nginx-json", "caddy", "traefik-json", "istio-json", "kong", "apisix", "cloudflare")
 }
 

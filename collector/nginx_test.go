@@ -96,7 +96,7 @@ func TestRealNginx(t *testing.T) {
 		{`GET /"q"\x22/%20?"_200_1 HTTP/1.1`, `203.0.113.9 - - [x] "y`, fake, `{"path":"/\"q\"\\x22/%20"}`},
 		{"GET / HTTP/1.1", "x|h|203.0.113.9", `","remote_addr":"203.0.113.9`, `{"status":204}`},
 		{"GET / HTTP/1.1", "x\n203.0.113.9 - -", `{"log":` + quote(fake) + `}`, `{"status":204}`},
-		{"GET /" + strings.Repeat("a", 7000) + " HTTP/1.1", strings.Repeat(" [|", 1000), strings.Repeat("\x1b", 7000), `{"status":204}`},
+		{"GET /" + strings.Repeat("a", 7000) + " HTTP/1.1", strings.Repeat("| [", 1000), strings.Repeat("\x1b", 7000), `{"status":204}`},
 		{request: "\x16\x03\x01\x02\x00\x01\xff", want: `{"method":"","path":"","status":400}`},
 		{request: "GET /old", want: `{"method":"GET","path":"/old"}`},
 	}

@@ -38,7 +38,7 @@ func (p *Parser) setFromList(e *schemas.Event, list string) error {
 	if !ok {
 		return errClient
 	}
-	e.Client, e.ClientUnverified = addr, true
+	e.Client, e.ClientName, e.ClientUnverified = addr, "", true
 	p.follow(e, rest)
 	return nil
 }

@@ -126,7 +126,8 @@ func (p *Parser) read(raw string) error {
 	case line[0] == '#':
 		return p.readComment(line)
 	case line[0] == '{':
-		return p.readJSON(line)
+		// A comma follows each record of an array that is written one to a line.
+		return p.readJSON(strings.TrimSuffix(line, ","))
 	case line[0] == '[' && isArray(line):
 		return p.readArray(line)
 	}
@@ -183,7 +184,7 @@ func (p *Parser) parseText(line string, e *schemas.Event) (kind, error) {
 
 func isArray(line string) bool {
 	rest := scan.SkipSpace(line[1:])
-	return rest == "]" || rest != "" && (rest[0] == '{' || rest[0] == '[' || rest[0] == '"')
+	return rest == "" || rest == "]" || rest[0] == '{' || rest[0] == '[' || rest[0] == '"'
 }
 
 // isErrorLog recognises the error logs of nginx and Apache, to name the cause.

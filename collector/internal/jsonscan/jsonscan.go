@@ -118,7 +118,9 @@ func (s *Scanner) object(i int, n *node, depth int) int {
 		} else if at(text, i) != ',' {
 			break
 		}
-		i = skipSpace(text, i+1)
+		if i = skipSpace(text, i+1); at(text, i) == '}' { // A hand-made log_format may end in a comma.
+			return i + 1
+		}
 	}
 	return -1
 }

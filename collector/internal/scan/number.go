@@ -58,10 +58,10 @@ func Scaled(s string, unit int64) (int64, bool) {
 		return 0, false
 	}
 	f, err := strconv.ParseFloat(s, 64)
-	if f *= float64(unit); err != nil || f >= math.MaxInt64 {
+	if err != nil {
 		return 0, false
 	}
-	return int64(math.Round(f)), true
+	return Scaled(strconv.FormatFloat(f, 'f', -1, 64), unit)
 }
 
 // Duration reads a number of units, a value with its own unit such as "23ms", or nginx's list of
