@@ -155,12 +155,11 @@ func (j *Judge) convict(g *group, charged charge, tick int64, verdicts []Verdict
 // traitsFor gives the traits that cover a campaign's new addresses, and the rate of the requests that they would stop.
 // It gives none where too many ordinary strangers have the same traits; members are then stopped one by one.
 func (j *Judge) traitsFor(c *campaign, g *group, charged charge, tick int64) (traits schemas.Traits, perSecond float32) {
-	first := g.members[0].Act
 	if g.harm == measure.Stalling || g.harm == measure.Probing && g.level == measure.WholeSite {
 		return traits, 0
 	}
 	traits = schemas.Traits{
-		Route: routeName(g.level, first.Path), Strangers: true, Browser: g.cell()&measure.AsBrowser != 0,
+		Route: g.route(), Strangers: true, Browser: g.cell()&measure.AsBrowser != 0,
 		Method:         shared(g, func(m *member) string { return m.Act.Method }),
 		Agent:          shared(g, func(m *member) string { return m.Act.Agent }),
 		TLSFingerprint: shared(g, func(m *member) string { return m.Act.TLSFingerprint }),
@@ -262,7 +261,7 @@ func (j *Judge) describe(c *campaign, g *group, charged charge, tick int64) sche
 		Detector: "campaign", Rule: "campaign." + charged.name, Campaign: c.ID,
 		Score:       round(1-math.Exp(-float64(c.Members)/(2*minGroup)), 2),
 		AgentFamily: shared(g, func(m *member) string { return classify.Family(m.Act.Agent) }),
-		Request:     schemas.Request{Example: example(first.Method, first.MessageType, routeName(g.level, first.Path)), MessageType: clip(first.MessageType)},
+		Request:     schemas.Request{Example: example(first.Method, first.MessageType, g.route()), MessageType: clip(first.MessageType)},
 	}
 	if name := j.Routes.publicName(first.Routes[g.level:]...); name != "" {
 		evidence.Routes = []string{name}

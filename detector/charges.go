@@ -10,7 +10,7 @@ import (
 
 const (
 	// surgeFactor is how many times its usual traffic a route must get before a group is charged with it.
-	surgeFactor = 5
+	surgeFactor = 4
 	// minLoadPerMinute is the least load that counts as harm, and minSiteShare its least share of the site's usual.
 	minLoadPerMinute, minSiteShare = 60, 0.05
 	// minFailuresPerMinute is the same for guesses, probes and stalls.
@@ -19,7 +19,7 @@ const (
 
 // horizons are how far back each kind of campaign is looked for, in seconds. Guessing pays even when slow.
 var horizons = [measure.NumHarms]int64{
-	measure.Loading: 180, measure.Guessing: 6 * 3600, measure.Probing: 300, measure.Stalling: 300,
+	measure.Loading: 180, measure.Guessing: 6 * 3600, measure.Probing: 120, measure.Stalling: 300,
 }
 
 // charge is the case against a group. Being many and alike is none: crowds are too.
@@ -60,7 +60,8 @@ func (j *Judge) surges(harm measure.Harm, cell measure.Cell, key uint64, establi
 		least = max(minLoadPerMinute, minSiteShare*j.Routes.at(measure.SiteRoute, tick-1, frozen).Baseline[measure.RouteRequests])
 	}
 	tolerance := float32(j.settings.Tolerance)
-	return recent >= least*tolerance && pace >= surgeFactor*usual*tolerance && recent >= 1.5*usual
+	steep := pace >= surgeFactor*surgeFactor*usual*tolerance && recent >= 1.5*usual
+	return recent >= least*tolerance && (steep || recent >= surgeFactor*usual*tolerance)
 }
 
 // deservesLook reports whether a new profile could complete a campaign, so that calm traffic is never clustered.
@@ -76,13 +77,16 @@ func (j *Judge) deservesLook(p *measure.Profile, tick int64) bool {
 	return false
 }
 
-// charge finds what a group is guilty of, if anything. One that continues a known campaign need not surge,
-// since the members already stopped no longer count towards the route's traffic.
+// charge finds what a group is guilty of, if anything.
 func (j *Judge) charge(g *group, tick int64) (c charge, guilty bool) {
 	established := g.count(func(m *member) bool { return m.Established }) > g.size()/2
-	known := j.campaignOn(g.harm, g.key)
-	surging := j.surges(g.harm, g.cell(), g.key, established, tick) || known != nil && known.Cell == g.cell() && !known.Slow
 	r := j.Routes.at(g.key, tick-1, j.inIncident(tick))
+	recent, _, usual := j.pressure(g.harm, g.cell(), r, established)
+	surging := j.surges(g.harm, g.cell(), g.key, established, tick) && g.accountsFor(recent-usual, tick)
+	if known := j.campaignOn(g.harm, g.key); known != nil && known.Cell == g.cell() && !known.Slow && g.harm != measure.Probing {
+		// Members already stopped no longer count as the route's traffic, but while they carry on, so does the campaign.
+		surging = surging || r.Recent[measure.RouteSuspects] >= max(minLoadPerMinute, surgeFactor*usual)
+	}
 	switch {
 	case g.harm == measure.Guessing:
 		c, guilty = j.chargeGuessing(g, r, surging, tick)
@@ -94,6 +98,17 @@ func (j *Judge) charge(g *group, tick int64) (c charge, guilty bool) {
 	}
 	_, c.perMinute, c.usual = j.pressure(g.harm, g.cell(), r, established)
 	return c, guilty
+}
+
+// accountsFor reports whether the members made a good part of a route's extra requests. Otherwise one busy sender
+// would turn the bystanders on its route into a campaign.
+func (g *group) accountsFor(extra float32, tick int64) bool {
+	var made, active float32
+	for _, m := range g.members {
+		weight := measure.Minute.Fade(tick - m.Last)
+		made, active = made+weight*min(m.Acts, m.Rate), active+weight
+	}
+	return made >= extra/4 || active >= maxMembers/4
 }
 
 func (j *Judge) atLeast(g *group, size float32) bool {
@@ -201,6 +216,6 @@ func (j *Judge) chargeFailing(g *group, tick int64) (charge, bool) {
 	if g.harm == measure.Stalling {
 		return charge{name: "stalling", what: "held connections open without finishing a request", minActs: 3}, g.median(acts) >= 2.5
 	}
-	varied := distinct(g, func(m *member) string { return m.Act.Path }) >= 0.6*g.size()
+	varied := distinct(g, func(m *member) string { return m.Act.Path }) >= 0.6*g.size() && j.atLeast(g, 30)
 	return charge{name: "probing", what: "asked for different things that do not exist", minActs: 2}, varied && g.cell()&measure.WithReferer == 0
 }

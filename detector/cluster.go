@@ -3,6 +3,7 @@ package detector
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/levee/levee/detector/dbscan"
 	"github.com/levee/levee/internal/measure"
@@ -118,6 +119,15 @@ func shared[T comparable](g *group, value func(*member) T) T {
 
 // cell is the kind of request that the group makes. A cluster never spans two, since they lie a radius apart.
 func (g *group) cell() measure.Cell { return g.members[0].Act.Cell }
+
+// route is the narrowest pattern that covers the group: its one path, or else its route, section or site.
+func (g *group) route() string {
+	path := shared(g, func(m *member) string { return m.Act.Path })
+	if path != "" && len(path) <= maxTraitBytes && !strings.Contains(path, "*") {
+		return path
+	}
+	return routeName(g.level, g.members[0].Act.Path)
+}
 
 // began is the second of the group's earliest recent activity.
 func (g *group) began() int64 {

@@ -42,8 +42,14 @@ func mostlyFails(s *measure.Subject, span measure.Span) bool {
 	return failed >= 1.5*(s.Count(measure.Served, span)+s.Count(measure.Assets, span)) || isShared(s)
 }
 
-func rarelyRenders(s *measure.Subject, span measure.Span) bool {
-	return s.Count(measure.Dynamic, span) >= 0.8*s.Count(measure.Requests, span)
+// keepsFetching leaves out a gallery's burst, and a reader whose browser loads each page's assets.
+func keepsFetching(s *measure.Subject, span measure.Span) bool {
+	return isSustained(s, span) && s.Count(measure.Dynamic, span) >= 0.8*s.Count(measure.Requests, span)
+}
+
+func isSustained(s *measure.Subject, span measure.Span) bool {
+	const minBusySeconds = 12
+	return s.Count(measure.BusySeconds, span) >= minBusySeconds*float32(span*span)
 }
 
 func always(*measure.Subject, measure.Span) bool { return true }
@@ -63,7 +69,7 @@ var rules = [...]rule{
 	},
 	{
 		detector: "flood", name: "pages", counter: measure.Pages, what: "requests for full pages, with hardly any of their assets",
-		feature: measure.PagesPerMinute, honestSlack: 3, holds: rarelyRenders,
+		feature: measure.PagesPerMinute, honestSlack: 3, holds: keepsFetching,
 		limit: thresholds{0, 150}, challenge: thresholds{0, 400, 2400}, ban: thresholds{0, 1200}, unusual: thresholds{0, 25, 120},
 	},
 	{

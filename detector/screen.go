@@ -226,7 +226,7 @@ func (sc *Screen) confirm(b breach, step *measure.Step, model *Model) breach {
 	}
 	if b.rule == nil {
 		threshold := max(outlierPerMinute, 10*model.high[measure.DynamicPerMinute]) * float32(sc.forest.Tolerance)
-		if s.Count(measure.Dynamic, measure.Minute) < threshold || isShared(s) {
+		if s.Count(measure.Dynamic, measure.Minute) < threshold || isShared(s) || !isSustained(s, measure.Minute) {
 			return breach{}
 		}
 		b = breach{rule: &outlier, level: schemas.Limit, span: measure.Minute, threshold: threshold}

@@ -12,6 +12,9 @@ import (
 // MaxLateSeconds is how far behind its subject's latest event an event may be and still count.
 const MaxLateSeconds = 120
 
+// maxVoicePerMinute is how many of one sender's requests speak to the site's health, so that it takes many to fake an outage.
+const maxVoicePerMinute = 4
+
 // Shard keeps the windows of the subjects that hash to it. It is not safe for concurrent use.
 type Shard struct {
 	senders, networks, identities table
@@ -45,11 +48,19 @@ func (sh *Shard) CountSender(o *Observation, habits *measure.Habits, tick int64)
 	if s.Browsed && !browsed && s.Greeted && o.second >= tick-MaxLateSeconds {
 		tallyVisitor(summary, s, o)
 	}
-	if isJudgedByRoute(marks) && !o.isRefusal() && o.second >= tick-MaxLateSeconds {
+	switch {
+	case o.second < tick-MaxLateSeconds:
+	case s.Suspected(schemas.Challenge):
+		// Suspects would teach the site's baseline that abuse is normal.
+		tallyFor(summary, o.routes, o).Counts[measure.RouteSuspects]++
+	case o.isRefusal():
+	case isJudgedByRoute(marks):
 		tallyRequest(summary, s, o, marks, established)
-		if !s.Suspected(schemas.Challenge) {
-			sh.queue.note(s, o, marks, tick)
-		}
+		sh.queue.note(s, o, marks, tick)
+	case marks.Has(measure.Assets) && !o.succeeded() && s.Count(measure.Assets, measure.Minute) <= maxVoicePerMinute:
+		tally := tallyFor(summary, o.routes, o)
+		tally.Counts[measure.RouteKnown]++
+		tally.Counts[measure.RouteKnownErrors]++
 	}
 	return o.step(s, marks), true
 }
@@ -249,18 +260,15 @@ func tallyRequest(summary *measure.Summary, s *state, o *Observation, marks meas
 			tally.Counts[c]++
 		}
 	}
-	// Suspects would teach the site's baseline that abuse is normal.
-	if s.Suspected(schemas.Challenge) {
-		return
-	}
 	failed := marks.Has(measure.ClientErrors) || marks.Has(measure.Stalls)
 	add(measure.RouteRequests, true)
 	add(measure.RouteCounter(o.cell()), !established)
 	add(measure.RouteWrites, marks.Has(measure.Writes))
 	add(measure.RouteSuspectWrites, !s.Browsed && isSuspectWrite(marks))
 	add(measure.RouteStrangerErrors, !established && failed)
-	add(measure.RouteKnown, established)
-	add(measure.RouteKnownErrors, established && (failed || marks.Has(measure.ServerErrors)))
+	witness := established && s.Count(measure.Dynamic, measure.Minute) <= maxVoicePerMinute
+	add(measure.RouteKnown, witness)
+	add(measure.RouteKnownErrors, witness && (failed || marks.Has(measure.ServerErrors)))
 	if !s.Greeted && !s.Browsed && marks.Has(measure.Pages) && o.Claim == classify.Browser {
 		s.Greeted = true
 		add(measure.RouteNewcomers, true)

@@ -186,6 +186,7 @@ func (s *state) markStatic(o *Observation) (marks measure.Marks) {
 func (s *state) markDynamic(o *Observation, habits *measure.Habits, weight [measure.NumSpans]float32, newAgent bool) (marks measure.Marks) {
 	e := o.Event
 	before, known := s.remember(o)
+	marks.Set(measure.BusySeconds, s.LastDynamicMilli/1000 != o.second)
 	s.noteInterval(o)
 	vote(&s.MainRoute, &s.RouteVotes, o.routes[measure.OneRoute])
 
@@ -254,12 +255,18 @@ func (s *state) markRead(o *Observation, habits *measure.Habits, before recentRe
 		return marks
 	}
 	s.PageSecond, s.PageRoutes = o.second, o.routes
-	// An app's JSON can be as large as a page. It is a page if the sender says it reads pages, or if browsers render it.
-	page := e.Status == http.StatusOK && e.ResponseBytes >= minPageBytes &&
-		(o.Claim != classify.Tool || habits.Pages[o.routes[measure.OneRoute]])
+	page := e.Status == http.StatusOK && e.ResponseBytes >= minPageBytes && (habits.Pages[o.routes[measure.OneRoute]] || s.readsAsPage(o))
 	marks.Set(measure.Pages, page)
 	marks.Set(measure.Reloads, page && same)
 	return marks
+}
+
+// readsAsPage decides about a large answer on a route that the site's visitors are not known to render.
+// An app's JSON is no page, and nor are the thumbnails, tiles and data that an open page fetches.
+func (s *state) readsAsPage(o *Observation) bool {
+	const parallelBurst = 6
+	fetchedByPage := o.Event.Referer != "" && (s.Browsed || s.Count(measure.Routes, measure.Burst) < 2.5 && s.Count(measure.Dynamic, measure.Burst) > parallelBurst)
+	return o.Claim != classify.Tool && !fetchedByPage
 }
 
 // markWrite reads a write that was not refused, which is how many log-in forms answer a wrong password.

@@ -90,16 +90,19 @@ func Section(path string) string {
 	return "/"
 }
 
-// MatchRoute reports whether a path has the given route, or lies in the given section.
+// MatchRoute reports whether a path is the given one, has the given route, or lies in the given section.
 func MatchRoute(pattern, path string) bool {
-	for segment := range Segments(path) {
-		var want string
-		if want, pattern = nextSegment(pattern); want == "**" {
+	for {
+		var want, segment string
+		want, pattern = nextSegment(pattern)
+		segment, path = nextSegment(path)
+		switch {
+		case want == "**":
 			return true
-		} else if want != segment {
+		case want == "" || segment == "":
+			return want == segment
+		case want != segment && (want != "*" || !isVariable(segment)):
 			return false
 		}
 	}
-	rest, _ := nextSegment(pattern)
-	return rest == "" || rest == "**"
 }

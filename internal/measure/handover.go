@@ -155,6 +155,8 @@ const (
 	// RouteKnown are requests of established senders, and RouteKnownErrors those that failed.
 	RouteKnown
 	RouteKnownErrors
+	// RouteSuspects are requests of senders already found abusive. They count nowhere else.
+	RouteSuspects
 	NumRouteCounters
 )
 

@@ -67,6 +67,8 @@ const (
 	Requests Counter = iota
 	// Dynamic are requests for anything but assets and media.
 	Dynamic
+	// BusySeconds are the seconds in which there was one. They tell a steady stream from a page's burst.
+	BusySeconds
 	// Served are dynamic requests that succeeded.
 	Served
 	// Assets are different assets loaded the way a browser loads them.
