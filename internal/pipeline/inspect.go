@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"fmt"
+	"iter"
 	"time"
 
 	"github.com/levee/levee/internal/measure"
@@ -72,6 +73,10 @@ func (c *Core) Stats() Stats {
 
 // InForce gives the decisions that have not ended by the given time, oldest first.
 func (c *Core) InForce(now time.Time) []schemas.Decision { return c.ladder.InForce(now) }
+
+// Held yields the decisions in memory, ended ones too, without copying or sorting them.
+// They never change, so other goroutines may read them.
+func (c *Core) Held() iter.Seq[*schemas.Decision] { return c.set.All() }
 
 // Decision finds a decision that is still held by its id.
 func (c *Core) Decision(id string) (schemas.Decision, bool) {
