@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -46,7 +45,7 @@ func run(ctx context.Context, args []string, e env) int {
 	cmd, err := root.ExecuteContextC(ctx)
 
 	if lost := stdout.firstError(); lost != nil && (err == nil || errors.Is(err, lost)) {
-		if errors.Is(lost, syscall.EPIPE) {
+		if isClosedPipe(lost) {
 			return exitDone
 		}
 		err = failure{fmt.Errorf("the output is incomplete: %w", lost)}
@@ -90,7 +89,7 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
 	root.SetIn(e.stdin)
 	root.SetOut(e.stdout)
 	root.SetErr(e.stderr)
-	root.AddCommand(newVersionCommand(e))
+	root.AddCommand(newReplayCommand(e), newParseCommand(e), newConfigCommand(e), newCrawlersCommand(e), newVersionCommand(e))
 	root.AddCommand(liveCommands(e)...)
 	markFailures(root)
 	return root

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"errors"
 	"io"
 	"os"
 	"sync"
+	"syscall"
 
 	"golang.org/x/term"
 )
@@ -47,3 +49,6 @@ func terminalWidth(stream any) int {
 	}
 	return 80
 }
+
+// isClosedPipe reports whether the reader of stdout has had enough, as head does.
+func isClosedPipe(err error) bool { return errors.Is(err, syscall.EPIPE) }

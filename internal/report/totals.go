@@ -1,0 +1,102 @@
+package report
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+
+	"github.com/levee/levee/internal/match"
+	"github.com/levee/levee/schemas"
+)
+
+const (
+	guardTooBroad = "traits_too_broad"
+	// maxAsides is how many subjects are named for a guard.
+	maxAsides = 3
+)
+
+func (p *page) writeTotals() {
+	stats := &p.result.Stats
+	if p.decisions == [len(p.decisions)]uint64{} {
+		return
+	}
+	p.heading("TOTALS")
+	const row = "  %-9s %13s %11s %10s"
+	fmt.Fprintf(&p.text, row+"\n", "verdict", "requests", "share", "decisions")
+	for action := schemas.Allow; action <= schemas.Ban; action++ {
+		decisions := number(p.decisions[action])
+		if action == schemas.Allow {
+			decisions = ""
+		}
+		line := fmt.Sprintf(row, action, number(stats.Verdicts[action]), percent(stats.Verdicts[action], stats.Events), decisions)
+		p.text.WriteString(strings.TrimRight(line, " ") + "\n")
+	}
+	p.line("  ", "A request counts as stopped when it meets a challenge or a ban.")
+}
+
+func (p *page) writeGuards() {
+	refusals := maps.Clone(p.result.Stats.Refusals)
+	maps.DeleteFunc(refusals, func(_ string, n uint64) bool { return n == 0 })
+	if len(refusals) == 0 {
+		return
+	}
+	spared := map[string][]string{}
+	for _, c := range p.spared.ranked() {
+		spared[c.guard] = append(spared[c.guard], quote(c.subject.String()))
+	}
+	p.heading("GUARDS THAT HELD LEVEE BACK")
+	for _, guard := range mostFirst(refusals) {
+		text := fmt.Sprintf("%s, %s: %s.", guard, times(refusals[guard]), guardInWords(guard))
+		if names := spared[guard]; len(names) > maxAsides {
+			text += fmt.Sprintf(" Spared %s and %s.", strings.Join(names[:maxAsides], ", "), count(len(names)-maxAsides, "other"))
+		} else if len(names) > 0 {
+			text += " Spared " + list(names) + "."
+		}
+		p.line("  - ", text)
+	}
+}
+
+func guardInWords(guard string) string {
+	switch guard {
+	case match.GuardAllowlist:
+		return "the config allows the sender"
+	case match.GuardOwn:
+		return "the address is this host's own"
+	case match.GuardProxy:
+		return "the address is a trusted proxy's"
+	case match.GuardCrawler:
+		return "the address is in a search crawler's published range"
+	case "shared_address":
+		return "ordinary visitors share the address, so it is never banned"
+	case "masked_address":
+		return "the address looks like a proxy's or a CDN's, so it is never banned"
+	case "forgeable":
+		return "someone else could have caused the requests, so a ban became a challenge"
+	case "ban_budget":
+		return "the hour's budget of bans was used up, so a ban became a challenge"
+	case guardTooBroad:
+		return "a campaign's traits would have hit ordinary visitors, so only its members are acted on"
+	case "capacity":
+		return "there was no room for another decision"
+	}
+	return strings.ReplaceAll(guard, "_", " ")
+}
+
+func (p *page) writeShadow() {
+	if len(p.shadowFindings) == 0 {
+		return
+	}
+	var parts []string
+	for _, detector := range mostFirst(p.shadowFindings) {
+		parts = append(parts, count(p.shadowFindings[detector], "finding")+" of "+detector)
+	}
+	p.heading("SHADOW FINDINGS")
+	p.line("  ", "Recorded and not acted on: "+list(parts)+".")
+	ranked := p.shadowed.ranked()
+	for _, c := range ranked[:min(len(ranked), p.Top)] {
+		p.line("  - ", fmt.Sprintf("%s, from %s, warrants a %s: %s", nameOf(c), p.span.stamp(c.first), c.hardest, c.evidence.Summary))
+	}
+	if len(ranked) > p.Top {
+		p.line("  ", "And "+count(len(ranked)-p.Top, "more subject")+".")
+	}
+}
