@@ -1,3 +1,92 @@
-.PHONY: build
+# Everything that a target fetches goes into .cache, and nothing is installed on the machine.
+GOLANGCI_VERSION := v2.15.0
+GOLANGCI := .cache/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+PYTHON ?= python3
+VENV ?= .cache/venv
+PYTHON_CODE := internal/bench/forest
+FUZZTIME ?= 10s
+
+# Folders of public data for "make bench". DATA is one folder that holds both.
+LOGS ?= $(if $(DATA),$(DATA)/logs)
+TABULAR ?= $(if $(DATA),$(DATA)/tabular)
+
+WITH_PROGRAMS := PATH="$(CURDIR)/.cache/programs/bin:$$PATH"
+
+.PHONY: build test testrace programs lint lint-go lint-python lint-tidy lint-generated generate example fuzz
+.PHONY: bench bench-speed bench-crowd bench-forest clean
+# Benchmarks that ran side by side would measure each other.
+.NOTPARALLEL:
+
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/levee ./cmd/levee
+
+test: programs
+	$(WITH_PROGRAMS) CGO_ENABLED=0 go test ./...
+
+# The race detector needs a C compiler.
+testrace: programs
+	$(WITH_PROGRAMS) CGO_ENABLED=1 go test -race -timeout 30m ./...
+
+programs:
+	@.ci/programs
+
+lint: lint-go lint-python lint-tidy lint-generated
+
+lint-go: $(GOLANGCI)
+	go vet ./...
+	$(GOLANGCI) run ./...
+
+lint-python: $(VENV)/.ready
+	$(VENV)/bin/ruff check --no-cache $(PYTHON_CODE)
+	$(VENV)/bin/ruff format --no-cache --check $(PYTHON_CODE)
+	$(VENV)/bin/mypy --strict --cache-dir .cache/mypy $(PYTHON_CODE)
+
+lint-tidy:
+	go mod tidy -diff
+
+lint-generated:
+	.ci/unchanged-by $(MAKE) generate
+
+$(GOLANGCI):
+	GOBIN="$(CURDIR)/$(@D)" CGO_ENABLED=0 go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
+
+$(VENV)/.ready: $(PYTHON_CODE)/requirements.txt
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+	touch $@
+
+generate:
+	go generate ./...
+	cp docs/config.schema.json cmd/levee/config.schema.json
+
+# The sample log is no part of generate, because its bytes depend on the Go release and the processor.
+example:
+	go run ./internal/bench/example examples/access.log.gz
+
+fuzz:
+	.ci/fuzz $(FUZZTIME)
+
+# One part that fails does not keep the others from running.
+bench:
+	@$(MAKE) --no-print-directory --keep-going bench-speed bench-crowd bench-forest
+
+bench-speed: build
+ifeq ($(LOGS),)
+	@echo "Skipping the speed of replay: name a folder of access logs with LOGS=DIR."
+else
+	go run ./internal/bench/speed "$(LOGS)"
+endif
+
+bench-crowd: build
+	go run ./internal/bench/crowd
+
+ifeq ($(TABULAR),)
+bench-forest:
+	@echo "Skipping the forest against scikit-learn: name a folder of tabular data sets with TABULAR=DIR."
+else
+bench-forest: $(VENV)/.ready
+	go run ./internal/bench/forest -python $(VENV)/bin/python "$(TABULAR)"
+endif
+
+clean:
+	rm -rf bin .cache

@@ -39,6 +39,11 @@ func (f *inputFlags) add(cmd *cobra.Command) {
 	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(collector.Formats(), cobra.ShellCompDirectiveNoFileComp))
 }
 
+// given reports whether any of the flags is set.
+func (f *inputFlags) given() bool {
+	return f.config+f.format+f.logFormat+f.timeZone != "" || len(f.jsonFields)+len(f.trustedProxies) > 0 || f.trustIdentity
+}
+
 // load reads the config and lays the flags over it. Proxies and JSON fields add to the file's.
 func (f *inputFlags) load() (config.Config, error) {
 	settings, err := config.Load(f.config, checkInput)

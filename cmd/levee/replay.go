@@ -93,7 +93,7 @@ func (f *replayFlags) run(ctx context.Context, e env, args []string) error {
 	}
 	// What was read before a damaged file or an interrupt is still worth showing.
 	return errors.Join(err, tally.Write(e.stdout, &result, report.Options{
-		Top: f.top, Columns: cmp.Or(terminalWidth(e.stdout), pipeColumns), Incomplete: err != nil,
+		Top: f.top, Columns: cmp.Or(terminalWidth(e.stdout), pipeColumns), Incomplete: err != nil, Configured: f.input.given(),
 	}))
 }
 

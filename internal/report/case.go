@@ -18,8 +18,8 @@ type caseFile struct {
 	guard    string
 	traits   schemas.Traits
 	hardest  schemas.Action
-	// first is the time of its first finding.
-	first    time.Time
+	// found is when the evidence was gathered.
+	found    time.Time
 	findings int
 
 	// steps are its own decisions by action. For a campaign they are those on its traits.
@@ -81,19 +81,19 @@ func (c *caseFile) note(d *schemas.Decision) {
 func (c *caseFile) noteFinding(d *schemas.Decision) {
 	c.findings++
 	isFirst := c.findings == 1
-	if isFirst {
-		c.first = d.Start
-	}
 	own := d.Subject == c.subject
 	switch {
 	case own && (isFirst || d.Action > c.hardest || c.isCampaign() && c.traits == schemas.Traits{}):
-		c.evidence, c.guard, c.traits = d.Evidence, d.Guard, d.Traits
+		c.evidence, c.found, c.guard, c.traits = d.Evidence, d.Start, d.Guard, d.Traits
 	case isFirst:
-		c.evidence = d.Evidence
+		c.evidence, c.found = d.Evidence, d.Start
 	}
 	// A campaign is best described at its largest, and only its members' findings follow its growth.
 	if c.isCampaign() && d.Members > c.evidence.Members {
-		c.evidence.Members, c.evidence.Summary = d.Members, d.Summary
+		c.evidence.Members = d.Members
+		if summary := strings.TrimPrefix(d.Summary, memberLead); summary != c.evidence.Summary {
+			c.evidence.Summary, c.found = summary, d.Start
+		}
 	}
 	c.evidence.Summary = strings.TrimPrefix(c.evidence.Summary, memberLead)
 	c.hardest = max(c.hardest, d.Action)

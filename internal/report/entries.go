@@ -66,7 +66,7 @@ func (p *page) writeCampaign(e entry, c *caseFile) {
 		effect += " from " + count(c.senders, "address")
 	}
 	e.title(fmt.Sprintf("%s: %s", nameOf(c), effect))
-	e.text(c.evidence.Summary)
+	e.text(p.evidenceOf(c))
 	e.field("Example", exampleOf(c))
 
 	var steps []string
@@ -110,7 +110,7 @@ func lengthsOf(s *step) string {
 
 func (p *page) writeOffender(e entry, c *caseFile) {
 	e.title(fmt.Sprintf("%s: %s", nameOf(c), effectOf(c)))
-	e.text(c.evidence.Summary)
+	e.text(p.evidenceOf(c))
 	e.field("Example", exampleOf(c))
 	e.field("Steps", p.stepsOf(c))
 	if c.traits != (schemas.Traits{}) {
@@ -138,6 +138,11 @@ func (p *page) stepsOf(c *caseFile) string {
 		parts = append(parts, text)
 	}
 	return strings.Join(parts, ", then ")
+}
+
+// evidenceOf dates the sentence, because its numbers are those of one moment and the title's are for the whole log.
+func (p *page) evidenceOf(c *caseFile) string {
+	return "As of " + p.span.stamp(c.found) + ": " + c.evidence.Summary
 }
 
 func nameOf(c *caseFile) string {

@@ -94,7 +94,7 @@ func (p *page) writeShadow() {
 	p.line("  ", "Recorded and not acted on: "+list(parts)+".")
 	ranked := p.shadowed.ranked()
 	for _, c := range ranked[:min(len(ranked), p.Top)] {
-		p.line("  - ", fmt.Sprintf("%s, from %s, warrants a %s: %s", nameOf(c), p.span.stamp(c.first), c.hardest, c.evidence.Summary))
+		p.line("  - ", fmt.Sprintf("%s warrants a %s. %s", nameOf(c), c.hardest, p.evidenceOf(c)))
 	}
 	if len(ranked) > p.Top {
 		p.line("  ", "And "+count(len(ranked)-p.Top, "more subject")+".")

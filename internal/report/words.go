@@ -38,7 +38,7 @@ func percent(part, whole uint64) string {
 	case part < whole && share > 99.9:
 		return "over 99.9%"
 	default:
-		return strings.TrimSuffix(fmt.Sprintf("%.1f", share), ".0") + "%"
+		return fmt.Sprintf("%.1f%%", share)
 	}
 }
 

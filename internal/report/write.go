@@ -25,6 +25,8 @@ type Options struct {
 	Columns int
 	// Incomplete says that the replay ended with an error.
 	Incomplete bool
+	// Configured says that a config or input flags were given, which a live run needs too.
+	Configured bool
 }
 
 // page is a report being written. All text reaches it through line, which makes it inert.
@@ -183,6 +185,9 @@ func (p *page) writeNextStep() {
 	}
 	p.line("  ", "To watch live traffic, which only observes until you add --enforce:")
 	p.line("      ", "levee run --tail "+p.liveFile())
+	if p.Configured {
+		p.line("  ", "Give it the same config and input flags as this replay.")
+	}
 }
 
 // liveFile is the file that was replayed, if it could be followed and is safe to paste into a shell.
