@@ -87,6 +87,7 @@ func (l *Ladder) soften(d *schemas.Decision, f *schemas.Finding, facts Facts) {
 	}
 	if d.Guard != "" {
 		d.Action = min(d.Action, schemas.Challenge)
+		l.refusals[d.Guard]++
 	}
 	if facts.Masked || f.Shared || d.Subject.Kind == schemas.KindCampaign || d.Subject.Kind == schemas.KindNetwork {
 		d.Traits = f.Traits
@@ -138,9 +139,7 @@ func (l *Ladder) refuse(d schemas.Decision, guard string) {
 func (l *Ladder) overBudget(d *schemas.Decision) {
 	d.Action, d.Guard = schemas.Challenge, guardBudget
 	d.Observed = d.Action > l.settings.Ceiling(d.Site)
-	if held := l.hardestLike(d); held != nil && held.Action >= d.Action && d.Start.Before(renewalTime(held)) {
-		l.refusals[guardBudget]++
-	}
+	l.refusals[guardBudget]++
 	if l.budgetOf(d.Site).shouldAlert(guardBudget, d.Start) {
 		l.alert("site %s: the budget of %d bans an hour is used up, so further abusers are challenged instead; "+
 			"if the bans are right, raise ladder.ban_budget", d.Site, l.settings.Ladder.BanBudget)

@@ -120,9 +120,6 @@ func (l *Ladder) step(d schemas.Decision, f *schemas.Finding) {
 		l.refuse(d, guard)
 		return
 	}
-	if d.Guard != "" {
-		l.refusals[d.Guard]++
-	}
 	if d.Action >= schemas.Challenge && d.Subject.Kind != schemas.KindCampaign {
 		// Going from a challenge to a ban is one offence. Carrying on through half a sentence is another.
 		d.Strike = l.standings.strikes(&d, l.settings.Ladder.ForgetAfter)
@@ -193,8 +190,12 @@ func sameReach(a, b *schemas.Decision) bool {
 // liftSuperseded removes the automatic decisions that d makes pointless. A milder one that outlasts it stays,
 // so the subject comes down the ladder as it went up.
 func (l *Ladder) liftSuperseded(d *schemas.Decision) {
+	if d.Subject.Kind == schemas.KindCampaign {
+		// A campaign lives on the requests that its decisions stop, so a log read again after a crash needs them all.
+		return
+	}
 	for held := range l.set.On(d.Subject) {
-		covered := sameReach(held, d) || d.Traits == schemas.Traits{} || d.Subject.Kind == schemas.KindCampaign
+		covered := sameReach(held, d) || d.Traits == schemas.Traits{}
 		if covered && held.Site == d.Site && held.Author == "" && held.Action <= d.Action && !held.Expires.After(d.Expires) &&
 			(held.Observed || !d.Observed) {
 			l.lift(held.ID)
@@ -266,12 +267,25 @@ func (l *Ladder) Restore(state store.State) {
 func (l *Ladder) InForce(now time.Time) []schemas.Decision {
 	var decisions []schemas.Decision
 	for d := range l.set.All() {
-		if d.Expires.After(now) {
+		if d.Expires.After(now) && !l.isRenewed(d) {
 			decisions = append(decisions, *d)
 		}
 	}
 	slices.SortFunc(decisions, byStart)
 	return decisions
+}
+
+// isRenewed reports whether d is a campaign's decision that a later one carries on.
+func (l *Ladder) isRenewed(d *schemas.Decision) bool {
+	if d.Subject.Kind != schemas.KindCampaign {
+		return false
+	}
+	for other := range l.set.On(d.Subject) {
+		if other.Expires.After(d.Expires) && other.Action == d.Action && other.Observed == d.Observed && sameReach(other, d) {
+			return true
+		}
+	}
+	return false
 }
 
 func byStart(a, b schemas.Decision) int {

@@ -17,7 +17,7 @@ import (
 const (
 	maxCampaigns = 32
 	// precision is how many abusive requests a decision on traits must stop for each ordinary one that it would hit.
-	precision = 50
+	precision = 200
 	// minRenewalSeconds is the least time between two findings on one campaign.
 	minRenewalSeconds = 30
 )
@@ -34,6 +34,8 @@ type campaign struct {
 	Began, Seen, Reported int64
 	Members               int
 	Evidence              schemas.Evidence
+	// Networks holds when each network was last reported.
+	Networks map[uint64]int64
 
 	// Traits are set while addresses never seen before keep coming. Rate is how many of their requests a second
 	// justified that, and Hits counts those that have matched since Reported.
@@ -138,13 +140,14 @@ func (j *Judge) convict(g *group, charged charge, tick int64, verdicts []Verdict
 	}
 	c.Evidence.Members = c.Members
 
-	if c.Traits == (schemas.Traits{}) {
+	verdicts, byNetwork := j.reportNetworks(c, g, tick, verdicts)
+	if c.Traits == (schemas.Traits{}) && !byNetwork {
 		if c.Traits, c.Rate = j.traitsFor(c, g, charged, tick); isNew || c.Traits != (schemas.Traits{}) {
 			verdicts = append(verdicts, j.report(c, tick))
 		}
 	}
 	for _, m := range g.members {
-		if !m.Reported && !m.Shared && m.Acts+roundingSlack >= charged.minActs {
+		if !m.Reported && !m.Shared && m.answersFor(charged) {
 			m.Reported = true
 			verdicts = append(verdicts, j.reportMember(c, m, tick))
 		}
@@ -152,10 +155,50 @@ func (j *Judge) convict(g *group, charged charge, tick int64, verdicts []Verdict
 	return verdicts
 }
 
+// answersFor reports whether a member has done enough for a decision of its own.
+// A person can reload a slow page a few times before its assets get going.
+func (m *member) answersFor(charged charge) bool {
+	const impatientSeconds = 5
+	if m.Harm == measure.Loading && m.Last-m.First < impatientSeconds && !m.Churns {
+		return m.Acts >= 2*charged.minActs
+	}
+	return m.Acts+roundingSlack >= charged.minActs
+}
+
+// reportNetworks stops the strangers of each network that holds many members, which spares everyone elsewhere.
+// It reports whether that covers most of the group.
+func (j *Judge) reportNetworks(c *campaign, g *group, tick int64, verdicts []Verdict) ([]Verdict, bool) {
+	const manyMembers = 8
+	counts, covered := map[uint64]int{}, 0
+	for _, m := range g.members {
+		if m.Subject.Kind != schemas.KindAddress || m.Established {
+			continue
+		}
+		counts[m.Network]++
+		if counts[m.Network] != manyMembers || len(c.Networks) >= maxMembers || tick-c.Networks[m.Network] < repeatSeconds {
+			continue
+		}
+		if c.Networks == nil {
+			c.Networks = map[uint64]int64{}
+		}
+		c.Networks[m.Network] = tick
+		f := j.finding(c, schemas.Subject{Kind: schemas.KindNetwork, Prefix: m.Key.Network().Prefix()}, tick, tick)
+		f.Rule, f.Summary = "campaign.network", "Held many members of a campaign: "+f.Summary
+		f.Traits = schemas.Traits{Strangers: true, Browser: g.cell()&measure.AsBrowser != 0}
+		verdicts = append(verdicts, Verdict{Finding: f})
+	}
+	for _, count := range counts {
+		if count >= manyMembers {
+			covered += count
+		}
+	}
+	return verdicts, float32(covered) >= g.size()/2
+}
+
 // traitsFor gives the traits that cover a campaign's new addresses, and the rate of the requests that they would stop.
 // It gives none where too many ordinary strangers have the same traits; members are then stopped one by one.
 func (j *Judge) traitsFor(c *campaign, g *group, charged charge, tick int64) (traits schemas.Traits, perSecond float32) {
-	if g.harm == measure.Stalling || g.harm == measure.Probing && g.level == measure.WholeSite {
+	if g.harm == measure.Stalling || g.harm == measure.Overusing || g.harm == measure.Probing && g.level == measure.WholeSite {
 		return traits, 0
 	}
 	traits = schemas.Traits{
@@ -176,15 +219,21 @@ func (j *Judge) traitsFor(c *campaign, g *group, charged charge, tick int64) (tr
 	if charged.slow {
 		return widenSlow(traits, g), g.size() / float32(max(tick-g.began(), 1))
 	}
-	r := j.Routes.at(g.key, tick-1, true)
-	ordinary := r.Baseline[g.cell()]
-	if !traits.Browser {
-		ordinary += r.Baseline[g.cell()|measure.AsBrowser]
-	}
+	ordinary := j.ordinaryPerMinute(c, traits.Browser, tick)
 	if !j.Routes.settled(tick) && g.level == measure.WholeSite || charged.perMinute < precision*ordinary || !keepsRecruiting(g, tick) {
 		return schemas.Traits{}, 0
 	}
 	return traits, charged.perMinute / 60
+}
+
+// ordinaryPerMinute estimates the honest strangers who have a campaign's traits: the usual ones, and any crowd now arriving.
+func (j *Judge) ordinaryPerMinute(c *campaign, onlyBrowsers bool, tick int64) float32 {
+	r := j.Routes.at(c.Key, tick-1, j.inIncident(tick))
+	ordinary := r.Baseline[c.Cell]
+	if !onlyBrowsers {
+		ordinary += r.Baseline[c.Cell|measure.AsBrowser]
+	}
+	return ordinary + r.extraVisitors()
 }
 
 // keepsRecruiting reports whether new addresses come fast enough that stopping members one by one would lag.
@@ -220,7 +269,8 @@ func (j *Judge) renew(c *campaign, tick int64, verdicts []Verdict) []Verdict {
 	if c.Traits == (schemas.Traits{}) || elapsed < period {
 		return verdicts
 	}
-	if c.Hits > 0 && (c.Slow || float32(c.Hits) >= c.Rate*float32(elapsed)/10) {
+	perMinute := 60 * float32(c.Hits) / float32(elapsed)
+	if c.Hits > 0 && (c.Slow || perMinute >= 60*c.Rate/5 && perMinute >= precision/2*j.ordinaryPerMinute(c, c.Traits.Browser, tick)) {
 		c.Seen = tick
 		if !c.Slow {
 			j.noteIncident(tick)

@@ -19,7 +19,7 @@ const (
 
 // horizons are how far back each kind of campaign is looked for, in seconds. Guessing pays even when slow.
 var horizons = [measure.NumHarms]int64{
-	measure.Loading: 180, measure.Guessing: 6 * 3600, measure.Probing: 120, measure.Stalling: 300,
+	measure.Loading: 180, measure.Guessing: 6 * 3600, measure.Probing: 120, measure.Stalling: 300, measure.Overusing: 180,
 }
 
 // charge is the case against a group. Being many and alike is none: crowds are too.
@@ -36,13 +36,13 @@ type charge struct {
 }
 
 // pressure gives a route's traffic of one kind: in the last minute, at its present pace, and as a rule.
-func (j *Judge) pressure(harm measure.Harm, cell measure.Cell, r *route, established bool) (recent, pace, usual float32) {
+func (j *Judge) pressure(harm measure.Harm, cell measure.Cell, r *route) (recent, pace, usual float32) {
 	counter := measure.RouteStrangerErrors
 	switch {
 	case harm == measure.Guessing:
 		counter = measure.RouteSuspectWrites
-	case harm == measure.Loading && established:
-		counter = measure.RouteRequests
+	case harm == measure.Overusing:
+		counter = measure.RouteDeepUses
 	case harm == measure.Loading:
 		counter = measure.RouteCounter(cell)
 	}
@@ -52,9 +52,9 @@ func (j *Judge) pressure(harm measure.Harm, cell measure.Cell, r *route, establi
 }
 
 // surges reports whether a route has enough of one kind of traffic to do harm, and far more than usual.
-func (j *Judge) surges(harm measure.Harm, cell measure.Cell, key uint64, established bool, tick int64) bool {
+func (j *Judge) surges(harm measure.Harm, cell measure.Cell, key uint64, tick int64) bool {
 	frozen := j.inIncident(tick)
-	recent, pace, usual := j.pressure(harm, cell, j.Routes.at(key, tick-1, frozen), established)
+	recent, pace, usual := j.pressure(harm, cell, j.Routes.at(key, tick-1, frozen))
 	least := float32(minFailuresPerMinute)
 	if harm == measure.Loading {
 		least = max(minLoadPerMinute, minSiteShare*j.Routes.at(measure.SiteRoute, tick-1, frozen).Baseline[measure.RouteRequests])
@@ -70,7 +70,7 @@ func (j *Judge) deservesLook(p *measure.Profile, tick int64) bool {
 		return true
 	}
 	for _, key := range p.Act.Routes {
-		if j.campaignOn(p.Harm, key) != nil || j.surges(p.Harm, p.Act.Cell, key, p.Established, tick) {
+		if j.campaignOn(p.Harm, key) != nil || j.surges(p.Harm, p.Act.Cell, key, tick) {
 			return true
 		}
 	}
@@ -79,10 +79,9 @@ func (j *Judge) deservesLook(p *measure.Profile, tick int64) bool {
 
 // charge finds what a group is guilty of, if anything.
 func (j *Judge) charge(g *group, tick int64) (c charge, guilty bool) {
-	established := g.count(func(m *member) bool { return m.Established }) > g.size()/2
 	r := j.Routes.at(g.key, tick-1, j.inIncident(tick))
-	recent, _, usual := j.pressure(g.harm, g.cell(), r, established)
-	surging := j.surges(g.harm, g.cell(), g.key, established, tick) && g.accountsFor(recent-usual, tick)
+	recent, _, usual := j.pressure(g.harm, g.cell(), r)
+	surging := j.surges(g.harm, g.cell(), g.key, tick) && g.accountsFor(recent-usual, tick)
 	if known := j.campaignOn(g.harm, g.key); known != nil && known.Cell == g.cell() && !known.Slow && g.harm != measure.Probing {
 		// Members already stopped no longer count as the route's traffic, but while they carry on, so does the campaign.
 		surging = surging || r.Recent[measure.RouteSuspects] >= max(minLoadPerMinute, surgeFactor*usual)
@@ -92,11 +91,13 @@ func (j *Judge) charge(g *group, tick int64) (c charge, guilty bool) {
 		c, guilty = j.chargeGuessing(g, r, surging, tick)
 	case !surging:
 	case g.harm == measure.Loading:
-		c, guilty = j.chargeLoading(g, r, tick)
+		c, guilty = j.chargeLoading(g, r)
+	case g.harm == measure.Overusing:
+		c, guilty = j.chargeOverusing(g, r)
 	default:
 		c, guilty = j.chargeFailing(g, tick)
 	}
-	_, c.perMinute, c.usual = j.pressure(g.harm, g.cell(), r, established)
+	_, c.perMinute, c.usual = j.pressure(g.harm, g.cell(), r)
 	return c, guilty
 }
 
@@ -116,7 +117,7 @@ func (j *Judge) atLeast(g *group, size float32) bool {
 }
 
 // chargeLoading looks for a sign that the senders of a surge are not people.
-func (j *Judge) chargeLoading(g *group, r *route, tick int64) (charge, bool) {
+func (j *Judge) chargeLoading(g *group, r *route) (charge, bool) {
 	size, browser := g.size(), g.cell()&measure.AsBrowser != 0
 	targets := distinct(g, func(m *member) uint32 { return m.Act.Target })
 	bare := g.count(func(m *member) bool { return m.Bare }) >= 0.8*size
@@ -129,9 +130,6 @@ func (j *Judge) chargeLoading(g *group, r *route, tick int64) (charge, bool) {
 		return charge{name: "reload", what: "kept reloading a page as browsers that load none of its assets", minActs: 3}, true
 	case bare && browser && j.nobodyRenders(g, r, targets):
 		return charge{name: "crawl", what: "fetched pages as browsers that load none of their assets", minActs: 3}, true
-	case j.atLeast(g, 15) && j.hammers(g, r, tick):
-		what := fmt.Sprintf("each made about %s requests a minute, where most clients make %s", number(g.median(acts)), number(j.usualRate()))
-		return charge{name: "hammer", what: what, minActs: j.hammerRate(g)}, true
 	}
 	return charge{}, false
 }
@@ -149,35 +147,23 @@ func (j *Judge) nobodyRenders(g *group, r *route, targets float32) bool {
 		targets < g.size()/4 && g.level == measure.OneRoute && !habits.Pages[g.key] {
 		return false
 	}
-	// The route's usual visitors go on coming during an attack.
-	extraVisitors := r.Recent[measure.RouteVisitors] - 1.5*r.Baseline[measure.RouteVisitors] - 2*float32(math.Sqrt(float64(r.Baseline[measure.RouteVisitors])))
 	extraNewcomers := r.Recent[measure.RouteNewcomers] - r.Baseline[measure.RouteNewcomers]
-	return extraNewcomers >= minLoadPerMinute/2 && extraVisitors < 0.03*extraNewcomers
+	return extraNewcomers >= minLoadPerMinute/2 && r.extraVisitors() < 0.03*extraNewcomers
 }
 
-func (j *Judge) usualRate() float32 { return max(j.model.typical[measure.DynamicPerMinute], 1) }
-
-// hammerRate is the rate from which a member is beyond the site's clients, and beyond an impatient person.
-func (j *Judge) hammerRate(g *group) float32 {
-	least := float32(10)
-	if g.members[0].Point[measure.TraitBrowsed] > 0 {
-		least = 20
-	}
-	return max(least, 4*j.usualRate()) * float32(j.settings.Tolerance)
+func (j *Judge) overuses(p *measure.Profile) bool {
+	use := usage{Use: &p.Use, claim: p.Claim, write: p.Write, browsed: p.Browsed, bytes: p.Act.Bytes}
+	return use.tooDeepTogether(j.model.Habits.Depths[p.Act.Routes[measure.OneRoute]], float32(j.settings.Tolerance))
 }
 
-// hammers reports whether the members each repeat themselves far faster than the site's clients do. Small answers
-// fetched on a timer, or from a route that is new, are how apps poll.
-func (j *Judge) hammers(g *group, r *route, tick int64) bool {
-	if j.model.forest == nil || !j.Routes.settled(tick) || g.median(acts) < j.hammerRate(g) ||
-		g.median(func(m *member) float32 { return float32(m.Point[measure.TraitRepeats]) }) < 0.5 && g.members[0].Point[measure.TraitBrowsed] == 0 {
-		return false
-	}
-	if g.median(reloads) >= 0.5*j.hammerRate(g) {
-		return true
-	}
-	return r.Baseline[measure.RouteRequests] >= 1 && g.count(func(m *member) bool { return m.Irregular }) >= 0.6*g.size() &&
-		g.members[0].Point[measure.TraitBrowsed] == 0 && g.median(func(m *member) float32 { return float32(m.Point[measure.TraitWrites]) }) < 0.25
+// chargeOverusing looks for many senders that each go too deep into one route. When a crowd takes to a route,
+// some go deep too, but most of its use still comes from those who do not.
+func (j *Judge) chargeOverusing(g *group, r *route) (charge, bool) {
+	deep := r.Recent[measure.RouteDeepUses] + r.Recent[measure.RouteSuspects]
+	shallow := r.Recent[measure.RouteUses] - r.Recent[measure.RouteDeepUses] - r.Baseline[measure.RouteUses]
+	what := fmt.Sprintf("each used one route about %s times, where 19 in 20 of its users stop at %s",
+		number(g.median(acts)), number(j.model.Habits.Depths[g.members[0].Act.Routes[measure.OneRoute]].Uses))
+	return charge{name: "overuse", what: what}, g.level == measure.OneRoute && j.atLeast(g, minGroup) && deep >= shallow && !j.model.Habits.Failing
 }
 
 // chargeGuessing looks for many senders that submit one form and all get the same answer.
@@ -195,7 +181,7 @@ func (j *Judge) chargeGuessing(g *group, r *route, surging bool, tick int64) (ch
 		c.what, c.minActs = "submitted one form and were all refused", 3
 	}
 	// A whole page in answer to a blind post is a form shown again. A small answer may be an app's web view at work.
-	posing := g.cell()&measure.AsBrowser != 0 && j.model.Habits.ExpectsAssets() && g.members[0].Point[measure.TraitBrowsed] == 0 &&
+	posing := g.cell()&measure.AsBrowser != 0 && j.model.Habits.ExpectsAssets() && !g.members[0].Browsed &&
 		(size >= 1000 || denied) || g.count(func(m *member) bool { return m.Churns }) >= 0.6*g.size()
 	recent := g.count(func(m *member) bool { return tick-m.Last < 120 })
 	if surging && recent >= 12*float32(j.settings.Tolerance) && (posing || j.Routes.settled(tick)) &&

@@ -38,21 +38,25 @@ func explain(step *measure.Step, model *Model, b breach) schemas.Evidence {
 		normal = fmt.Sprintf("99%% of clients here have %s %s", atMost(model.high[r.feature], r.feature), inWords(r.feature))
 	}
 	evidence.Summary = fmt.Sprintf("Made about %s %s within %s%s; the threshold is %s, and %s.",
-		number(count), r.what, b.span, asides(step, b.span), number(b.threshold), normal)
+		number(count), r.what, b.span, asides(step, b.span, model), number(b.threshold), normal)
 	if b.anomaly > 0 {
 		evidence.Detector, evidence.Rule, evidence.Score = "forest", "forest."+r.name, round(b.anomaly, 2)
 		evidence.Reasons = model.attribute(&vector, r.feature)
 		evidence.Summary = fmt.Sprintf("Made about %s %s within %s%s; its anomaly score is %.2f against a usual %.2f, and %s.",
-			number(count), r.what, b.span, asides(step, b.span), b.anomaly, model.usualScore, normal)
+			number(count), r.what, b.span, asides(step, b.span, model), b.anomaly, model.usualScore, normal)
+	}
+	if r == &overused {
+		evidence.Summary = fmt.Sprintf("Used one route about %s times within %s, where 19 in 20 of its users stop at %s; its anomaly score is %.2f against a usual %.2f.",
+			number(step.Use.Count), b.span, number(b.threshold), b.anomaly, model.usualScore)
 	}
 	return evidence
 }
 
-func asides(step *measure.Step, span measure.Span) string {
+func asides(step *measure.Step, span measure.Span, model *Model) string {
 	switch s := step.Subject; {
 	case step.Kind == schemas.KindNetwork:
 		return fmt.Sprintf(", spread over about %s addresses", number(s.Count(measure.Senders, measure.Hours)))
-	case s.Churns(span):
+	case s.Churns(span, &model.Habits):
 		return ", changing its agent as it went"
 	}
 	return ""

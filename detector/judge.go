@@ -57,6 +57,9 @@ func (j *Judge) reindex() {
 	if j.model.Habits.Pages == nil {
 		j.model.Habits.Pages = map[uint64]bool{}
 	}
+	if j.model.Habits.Depths == nil {
+		j.model.Habits.Depths = map[uint64]measure.Depth{}
+	}
 	j.Training.reindex()
 	for harm := range j.Pools {
 		j.Pools[harm].reindex()
@@ -93,13 +96,13 @@ func (j *Judge) Absorb(summary *measure.Summary, tick int64) {
 	frozen := j.inIncident(tick)
 	for i := range summary.Tallies {
 		tally := &summary.Tallies[i]
-		j.Routes.add(tally, frozen, j.model.Habits.Pages)
+		j.Routes.add(tally, frozen, &j.model.Habits)
 		if !frozen {
 			j.learnHabits(tally)
 		}
 	}
 	for i := range summary.Visitors {
-		for harm := range j.Pools {
+		for harm := range measure.Overusing {
 			j.Pools[harm].acquit(summary.Visitors[i].Key)
 		}
 	}
@@ -108,7 +111,9 @@ func (j *Judge) Absorb(summary *measure.Summary, tick int64) {
 	}
 	for i := range summary.Profiles {
 		profile := &summary.Profiles[i]
-		j.Pools[profile.Harm].admit(profile, tick, j.deservesLook(profile, tick))
+		if profile.Harm != measure.Overusing || j.overuses(profile) {
+			j.Pools[profile.Harm].admit(profile, tick, j.deservesLook(profile, tick))
+		}
 	}
 }
 

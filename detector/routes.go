@@ -34,6 +34,8 @@ type route struct {
 	// Visitors counts all browsers that have rendered it.
 	Visitors uint32
 
+	Depth depthRecord
+
 	Second int64
 	// Burst and Recent are the 3-second and one-minute windows.
 	Burst, Recent routeCounts
@@ -49,14 +51,14 @@ type routeTable struct {
 }
 
 // add counts a tally at each level. While frozen, baselines learn nothing.
-func (t *routeTable) add(tally *measure.Tally, frozen bool, pages map[uint64]bool) {
+func (t *routeTable) add(tally *measure.Tally, frozen bool, habits *measure.Habits) {
 	if t.Born == 0 || tally.Second < t.Born-60*settledMinutes {
 		t.Born = tally.Second
 	}
 	for level, key := range tally.Routes {
 		r := t.Routes[key]
 		if r == nil {
-			t.makeRoom(tally.Second, pages)
+			t.makeRoom(tally.Second, habits)
 			r = &route{Second: tally.Second}
 			t.Routes[key] = r
 		}
@@ -73,9 +75,28 @@ func (t *routeTable) add(tally *measure.Tally, frozen bool, pages map[uint64]boo
 		if r.Name == "" && tally.Path != "" && bits.OnesCount64(r.Networks) >= publicNetworks {
 			r.Name = routeName(measure.Level(level), tally.Path)
 		}
-		if r.Visitors += tally.Counts[measure.RouteVisitors]; measure.Level(level) == measure.OneRoute && r.Visitors >= pageVisitors && tally.Counts[measure.RouteVisitors] > 0 {
-			pages[key] = true
+		if measure.Level(level) == measure.OneRoute {
+			r.learnHabits(key, tally, frozen, habits)
 		}
+	}
+}
+
+// learnHabits notes whether a route is a page, and how deep its users go.
+func (r *route) learnHabits(key uint64, tally *measure.Tally, frozen bool, habits *measure.Habits) {
+	if visitors := tally.Counts[measure.RouteVisitors]; visitors > 0 {
+		if r.Visitors += visitors; r.Visitors >= pageVisitors {
+			habits.Pages[key] = true
+		}
+	}
+	if r.Second/epochSeconds != r.Depth.Epoch {
+		if depth := r.Depth.endEpoch(habits.Depths[key], r.Second, frozen); depth.Uses > 0 {
+			habits.Depths[key] = depth
+		} else {
+			delete(habits.Depths, key)
+		}
+	}
+	for class, users := range tally.Users {
+		r.Depth.Current[class] += float32(users)
 	}
 }
 
@@ -148,7 +169,7 @@ func (t *routeTable) at(key uint64, second int64, frozen bool) *route {
 func (t *routeTable) settled(second int64) bool { return second-t.Born >= 60*settledMinutes }
 
 // makeRoom drops the less used half of a full table.
-func (t *routeTable) makeRoom(second int64, pages map[uint64]bool) {
+func (t *routeTable) makeRoom(second int64, habits *measure.Habits) {
 	if len(t.Routes) < maxRoutes {
 		return
 	}
@@ -168,7 +189,8 @@ func (t *routeTable) makeRoom(second int64, pages map[uint64]bool) {
 	for _, dropped := range ranking[:maxRoutes/2] {
 		if dropped.key != measure.SiteRoute {
 			delete(t.Routes, dropped.key)
-			delete(pages, dropped.key)
+			delete(habits.Pages, dropped.key)
+			delete(habits.Depths, dropped.key)
 		}
 	}
 }
@@ -181,6 +203,12 @@ func (t *routeTable) publicName(keys ...uint64) string {
 		}
 	}
 	return ""
+}
+
+// extraVisitors counts the last minute's visitors beyond the usual ones, who go on coming during an attack.
+func (r *route) extraVisitors() float32 {
+	usual := r.Baseline[measure.RouteVisitors]
+	return max(r.Recent[measure.RouteVisitors]-1.5*usual-2*float32(math.Sqrt(float64(usual)))-2, 0)
 }
 
 // strangers sums the requests of strangers over the cells that a test accepts.

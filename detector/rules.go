@@ -140,3 +140,9 @@ func isShared(s *measure.Subject) bool {
 	return s.ConcurrentVoices() >= measure.SharedVisits && failed > 1 && s.Count(measure.Served, measure.Quarter) > failed &&
 		s.Count(measure.BlindPosts, measure.Quarter) < 1 && s.Count(measure.Dynamic, measure.Minute) < 60*float32(s.ConcurrentVoices())
 }
+
+// mayBeShared reports whether an address serves many agents on a site where no assets can prove or disprove them people.
+// Only direct evidence counts against it.
+func mayBeShared(s *measure.Subject, habits *measure.Habits) bool {
+	return !habits.ExpectsAssets() && s.ConcurrentVoices() >= 2*measure.SharedVisits
+}

@@ -175,7 +175,7 @@ func (sc *Screen) test(index int, step *measure.Step, model *Model) (direct, ass
 			}
 		}
 		threshold := r.unusual[span] * slack * honest * again * float32(sc.forest.Tolerance)
-		if assisted.rule == nil && threshold > 0 && count >= threshold && !shared && step.Kind != schemas.KindNetwork {
+		if assisted.rule == nil && threshold > 0 && count >= threshold && !shared && !mayBeShared(s, &model.Habits) && step.Kind != schemas.KindNetwork {
 			assisted = breach{rule: r, level: schemas.Challenge, span: span, threshold: threshold}
 		}
 	}
@@ -212,7 +212,7 @@ func slackFor(r *rule, step *measure.Step, model *Model) (slack float32, ok bool
 
 // honestSlack is 1 for a sender caught posing as a browser. Everyone else gets the same slack, whatever they claim.
 func honestSlack(r *rule, step *measure.Step, model *Model) float32 {
-	if s := step.Subject; s.Pretends() && model.Habits.ExpectsAssets() || s.Churns(measure.Hours) {
+	if s := step.Subject; s.Pretends() && model.Habits.ExpectsAssets() || s.Churns(measure.Hours, &model.Habits) {
 		return 1
 	}
 	return r.honestSlack
@@ -225,8 +225,11 @@ func (sc *Screen) confirm(b breach, step *measure.Step, model *Model) breach {
 		return breach{}
 	}
 	if b.rule == nil {
+		b = sc.testDepth(step, model)
+	}
+	if b.rule == nil {
 		threshold := max(outlierPerMinute, 10*model.high[measure.DynamicPerMinute]) * float32(sc.forest.Tolerance)
-		if s.Count(measure.Dynamic, measure.Minute) < threshold || isShared(s) || !isSustained(s, measure.Minute) {
+		if s.Count(measure.Dynamic, measure.Minute) < threshold || isShared(s) || mayBeShared(s, &model.Habits) || !isSustained(s, measure.Minute) {
 			return breach{}
 		}
 		b = breach{rule: &outlier, level: schemas.Limit, span: measure.Minute, threshold: threshold}
@@ -236,11 +239,38 @@ func (sc *Screen) confirm(b breach, step *measure.Step, model *Model) breach {
 	}
 	s.Record.NextScore = s.Requests + 1 + min(s.Requests/16, 32)
 	vector := s.Vector()
-	if b.anomaly = model.score(&vector); b.anomaly < model.threshold || !model.standsOut(b.rule.feature, &vector) {
+	if b.anomaly = model.score(&vector); b.anomaly < model.threshold || b.rule != &overused && !model.standsOut(b.rule.feature, &vector) {
 		return breach{}
 	}
 	return b
 }
+
+// testDepth gives the breach of a sender that goes far deeper into a route than its users do.
+func (sc *Screen) testDepth(step *measure.Step, model *Model) breach {
+	s, use := step.Subject, step.Use
+	if use == nil || use.Class < 3 || model.Habits.Failing || use.PerMinute < measure.MainUseShare*s.Count(measure.BusySeconds, measure.Minute) {
+		return breach{}
+	}
+	usual := model.Habits.Depths[step.Routes[measure.OneRoute]]
+	tolerance := float32(sc.forest.Tolerance)
+	if s.ConcurrentVoices() >= measure.SharedVisits {
+		// Several people may have the same agent.
+		tolerance *= 2
+	}
+	write := step.Marks.Has(measure.Writes) || step.Marks.Has(measure.Messages)
+	bounds, broken := usage{use, step.Claim, write, s.Browsed, step.Event.ResponseBytes}.tooDeepAlone(usual, tolerance)
+	if !broken {
+		return breach{}
+	}
+	b := breach{rule: &overused, level: schemas.Challenge, span: measure.Quarter, threshold: usual.Uses}
+	if bounds.harmless {
+		b.level = schemas.Limit
+	}
+	return b
+}
+
+// overused is the rule of testDepth.
+var overused = rule{name: "overuse", feature: measure.RouteDepth, oneRoute: true}
 
 // outlier is the rule of an anomaly that does no harm but for its rate.
 var outlier = rule{name: "outlier", counter: measure.Dynamic, what: "requests, not counting assets", feature: measure.DynamicPerMinute}
@@ -266,11 +296,14 @@ func (sc *Screen) Sample(step *measure.Step) (Example, bool) {
 
 func newLead(step *measure.Step, model *Model, b breach, shadow bool) Lead {
 	s, e := step.Subject, step.Event
+	if b.rule == &overused {
+		step.Blame = measure.BlameThisVoice
+	}
 	f := schemas.Finding{
 		Time: e.Time.UTC(), Subject: subjectOf(step), Warrants: b.level, Shadow: shadow,
 		Since:     time.Unix(max(s.First, s.Second-b.span.Seconds()), 0).UTC(),
 		Shared:    isShared(s) && step.Kind != schemas.KindNetwork,
-		Forgeable: e.ClientUnverified || couldBeInduced(s, b.span),
+		Forgeable: e.ClientUnverified || couldBeInduced(s, b.span, &model.Habits),
 		Traits:    traitsOf(step, b.rule),
 		Evidence:  explain(step, model, b),
 	}
@@ -294,8 +327,8 @@ func subjectOf(step *measure.Step) schemas.Subject {
 
 // couldBeInduced reports whether a page could have made an innocent browser send these requests.
 // A page cannot change the agent, and one that hides its referer is told by the visitor's having browsed.
-func couldBeInduced(s *measure.Subject, span measure.Span) bool {
-	return s.Share(measure.BrowserClaims, measure.Requests, span) > 0.5 && !s.Churns(span) &&
+func couldBeInduced(s *measure.Subject, span measure.Span, habits *measure.Habits) bool {
+	return s.Share(measure.BrowserClaims, measure.Requests, span) > 0.5 && !s.Churns(span, habits) &&
 		(s.Browsed || s.Share(measure.Referred, measure.Requests, span) > 0.5)
 }
 

@@ -124,6 +124,9 @@ func (o *Observer) routeKeys(e *schemas.Event, resource classify.Resource) measu
 	}
 	if e.MessageType != "" {
 		keys[measure.OneRoute] = mix(keys[measure.OneRoute], o.hash(e.MessageType))
+	} else if kindOfMethod(e) == methodWrite {
+		// Showing a form and taking it are different routes.
+		keys[measure.OneRoute] = ^keys[measure.OneRoute]
 	}
 	return keys
 }

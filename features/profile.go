@@ -4,6 +4,7 @@ import (
 	"iter"
 	"math"
 
+	"github.com/levee/levee/internal/classify"
 	"github.com/levee/levee/internal/measure"
 	"github.com/levee/levee/schemas"
 )
@@ -31,30 +32,41 @@ type settling struct {
 	Network    uint64
 	Entry, Act measure.Sample
 	ActMarks   measure.Marks
+	Claim      classify.Claim
+	// Use is set if the Act overused its route.
+	Use measure.Use
 }
 
-func (q *settleQueue) note(s *state, o *Observation, marks measure.Marks, tick int64) {
-	if index := s.Pending - q.Taken - 1; s.Pending > q.Taken && index < uint64(len(q.Entries)) {
-		if entry := &q.Entries[index]; !isSuspectWrite(entry.ActMarks) {
-			entry.Act, entry.ActMarks = o.sample(), marks
+// note queues a sender, or updates its entry with the most telling request since.
+func (q *settleQueue) note(s *state, o *Observation, step *measure.Step, overused bool, tick int64) {
+	index := s.Pending - q.Taken - 1
+	queued := s.Pending > q.Taken && index < uint64(len(q.Entries))
+	if !queued {
+		if len(q.Entries) >= maxSettling || s.Established && !overused && !mayJoinCampaign(s, step.Marks) {
+			return
 		}
-		return
+		index = uint64(len(q.Entries))
+		s.Pending = q.Taken + index + 1
+		q.Entries = append(q.Entries, settling{
+			Number: s.Pending, Due: tick + settleTicks, Key: s.Key, Site: o.Site, Subject: o.Event.Sender(), Network: o.networkHash(),
+		})
 	}
-	if len(q.Entries) >= maxSettling || s.Established && !mayJoinCampaign(s, marks) {
-		return
+	entry := &q.Entries[index]
+	if overused || entry.Use.Count == 0 && !isSuspectWrite(entry.ActMarks) {
+		entry.Act, entry.ActMarks, entry.Claim = o.sample(), step.Marks, o.Claim
 	}
-	s.Pending = q.Taken + uint64(len(q.Entries)) + 1
-	sample := o.sample()
-	q.Entries = append(q.Entries, settling{
-		Number: s.Pending, Due: tick + settleTicks, Key: s.Key, Site: o.Site, Subject: o.Event.Sender(),
-		Network: o.networkHash(), Entry: sample, Act: sample, ActMarks: marks,
-	})
+	if overused {
+		entry.Use = *step.Use
+	}
+	if !queued {
+		entry.Entry = entry.Act
+	}
 }
 
 // mayJoinCampaign reports whether an established sender is doing more than its good name explains.
 func mayJoinCampaign(s *state, marks measure.Marks) bool {
-	const busyPerMinute, manyPosts = 12, 2.5
-	return s.Count(measure.Dynamic, measure.Minute) >= busyPerMinute ||
+	const manyPosts = 2.5
+	return !s.Browsed && marks.Has(measure.Reloads) ||
 		isSuspectWrite(marks) && s.Count(measure.BlindPosts, measure.Quarter)+s.Count(measure.DeniedWrites, measure.Quarter) > manyPosts
 }
 
@@ -77,28 +89,38 @@ func (q *settleQueue) due(tick int64) iter.Seq[*settling] {
 	}
 }
 
-// profileOf describes a sender for clustering, unless nothing about it hints at harm.
-func profileOf(s *state, entry *settling, habits *measure.Habits) (measure.Profile, bool) {
-	harm, acts, ok := harmOf(s, entry.ActMarks, habits)
-	if !ok || s.Suspected(schemas.Challenge) {
-		return measure.Profile{}, false
+// appendProfiles describes a sender for clustering, once for each harm that it hints at.
+func appendProfiles(profiles []measure.Profile, s *state, entry *settling, habits *measure.Habits) []measure.Profile {
+	harm, acts, hinted := harmOf(s, entry, habits)
+	if !hinted && entry.Use.Count == 0 || s.Suspected(schemas.Challenge) {
+		return profiles
 	}
 	p := measure.Profile{
 		Key: s.Key, Subject: entry.Subject, Network: entry.Network, Harm: harm, First: s.First, Last: s.Second,
-		Entry: entry.Entry, Act: entry.Act, Acts: acts,
-		Rate: s.Count(measure.Requests, measure.Minute), Reloads: s.Count(measure.Reloads, measure.Minute),
-		Irregular: s.IntervalDeviation() > 0.5, Churns: s.Churns(measure.Minute),
-		Bare:        !s.Browsed && entry.ActMarks.Has(measure.Pages) && s.Count(measure.Assets, measure.Minute) < 0.5,
-		Established: s.Established, Shared: s.ConcurrentVisits() >= measure.SharedVisits,
-	}
-	if s.Browsed {
-		p.Rate = s.Count(measure.Dynamic, measure.Minute)
+		Entry: entry.Entry, Act: entry.Act, Acts: acts, Use: entry.Use, Claim: entry.Claim,
+		Write:   entry.ActMarks.Has(measure.Writes) || entry.ActMarks.Has(measure.Messages),
+		Rate:    max(s.Count(measure.Dynamic, measure.Minute), s.Count(measure.Stalls, measure.Minute), entry.Use.PerMinute, 1),
+		Reloads: s.Count(measure.Reloads, measure.Minute), Churns: s.Churns(measure.Minute, habits),
+		Bare:    !s.Renders() && entry.ActMarks.Has(measure.Pages),
+		Browsed: s.Browsed, Established: s.Established, Shared: s.ConcurrentVisits() >= measure.SharedVisits,
 	}
 	p.Point = pointOf(s, &p)
-	return p, true
+	if hinted {
+		profiles = append(profiles, p)
+	}
+	// A route that takes a small part of a sender's requests is not what it came for.
+	if p.Use.Count > 0 && p.Use.PerMinute >= measure.MainUseShare*s.Count(measure.BusySeconds, measure.Minute) {
+		p.Harm, p.Acts = measure.Overusing, p.Use.Count
+		// The rest of what it does is a disguise, which members need not share.
+		p.Point[measure.TraitWrites], p.Point[measure.TraitRepeats] = 0, 0
+		p.Point[measure.TraitErrors], p.Point[measure.TraitSize] = float64(p.Use.Failed/p.Use.Count)/2, p.Point[measure.TraitSize]/4
+		profiles = append(profiles, p)
+	}
+	return profiles
 }
 
-func harmOf(s *state, marks measure.Marks, habits *measure.Habits) (harm measure.Harm, acts float32, ok bool) {
+func harmOf(s *state, entry *settling, habits *measure.Habits) (harm measure.Harm, acts float32, ok bool) {
+	marks := entry.ActMarks
 	fruitless := !s.Established && s.Count(measure.Served, measure.Minute) < 0.5*s.Count(measure.Requests, measure.Minute)
 	switch {
 	case isSuspectWrite(marks):
@@ -112,9 +134,8 @@ func harmOf(s *state, marks measure.Marks, habits *measure.Habits) (harm measure
 		return 0, 0, false
 	}
 	again := s.Count(measure.Repeats, measure.Minute) + s.Count(measure.Busts, measure.Minute)
-	bare := !s.Browsed && marks.Has(measure.Pages) && (habits.ExpectsAssets() || !marks.Has(measure.Referred) || again > 0.5)
-	acts = max(s.Count(measure.Served, measure.Minute), again)
-	return measure.Loading, acts, bare || acts > 5.5 || s.Churns(measure.Minute)
+	bare := !s.Renders() && marks.Has(measure.Pages) && (habits.ExpectsAssets() || entry.Act.Cell&measure.WithQuery != 0)
+	return measure.Loading, max(s.Count(measure.Served, measure.Minute), again), bare || s.Churns(measure.Minute, habits)
 }
 
 func pointOf(s *state, p *measure.Profile) (point [measure.NumTraits]float64) {

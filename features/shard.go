@@ -4,7 +4,6 @@ import (
 	"encoding/gob"
 	"net/netip"
 
-	"github.com/levee/levee/internal/classify"
 	"github.com/levee/levee/internal/measure"
 	"github.com/levee/levee/schemas"
 )
@@ -48,21 +47,27 @@ func (sh *Shard) CountSender(o *Observation, habits *measure.Habits, tick int64)
 	if s.Browsed && !browsed && s.Greeted && o.second >= tick-MaxLateSeconds {
 		tallyVisitor(summary, s, o)
 	}
+	step := o.step(s, marks)
+	var entered uint8
+	if o.isUse(marks) {
+		step.Use, entered = s.noteUse(o, marks)
+	}
 	switch {
 	case o.second < tick-MaxLateSeconds:
 	case s.Suspected(schemas.Challenge):
 		// Suspects would teach the site's baseline that abuse is normal.
 		tallyFor(summary, o.routes, o).Counts[measure.RouteSuspects]++
 	case o.isRefusal():
-	case isJudgedByRoute(marks):
-		tallyRequest(summary, s, o, marks, established)
-		sh.queue.note(s, o, marks, tick)
+	case isJudgedByRoute(marks) || step.Use != nil:
+		tally := tallyRequest(summary, s, o, marks, established)
+		overused := step.Use != nil && tallyUse(tally, step.Use, entered, habits)
+		sh.queue.note(s, o, &step, overused, tick)
 	case marks.Has(measure.Assets) && !o.succeeded() && s.Count(measure.Assets, measure.Minute) <= maxVoicePerMinute:
 		tally := tallyFor(summary, o.routes, o)
 		tally.Counts[measure.RouteKnown]++
 		tally.Counts[measure.RouteKnownErrors]++
 	}
-	return o.step(s, marks), true
+	return step, true
 }
 
 func isJudgedByRoute(marks measure.Marks) bool {
@@ -107,7 +112,11 @@ func (sh *Shard) CountIdentity(o *Observation, key measure.Key, habits *measure.
 	if s.Seen.add(mix(o.Sender.ID, 0)) {
 		s.Add(measure.Senders, 1, measure.Fades(0))
 	}
-	return o.step(s, marks), true
+	step := o.step(s, marks)
+	if o.isUse(marks) {
+		step.Use, _ = s.noteUse(o, marks)
+	}
+	return step, true
 }
 
 func (o *Observation) step(s *state, marks measure.Marks) measure.Step {
@@ -184,9 +193,8 @@ func (sh *Shard) EndTick(tick int64, habits func(site int) *measure.Habits, hand
 	for entry := range sh.queue.due(tick) {
 		if s := sh.senders.find(entry.Key); s != nil && s.Pending == entry.Number {
 			s.Pending = 0
-			if profile, ok := profileOf(s, entry, habits(entry.Site)); ok {
-				sh.summaries[entry.Site].Profiles = append(sh.summaries[entry.Site].Profiles, profile)
-			}
+			summary := &sh.summaries[entry.Site]
+			summary.Profiles = appendProfiles(summary.Profiles, s, entry, habits(entry.Site))
 		}
 	}
 	for site := range sh.summaries {
@@ -226,55 +234,4 @@ func (sh *Shard) Load(from *gob.Decoder) error {
 	sh.queue = saved.Queue
 	copy(sh.summaries, saved.Summaries)
 	return nil
-}
-
-// tallyFor gives the tally of a route in this tick. It looks back only a little, which is enough to fold a flood.
-func tallyFor(summary *measure.Summary, routes measure.RouteKeys, o *Observation) *measure.Tally {
-	const lookBack = 8
-	for i := len(summary.Tallies) - 1; i >= max(0, len(summary.Tallies)-lookBack); i-- {
-		if tally := &summary.Tallies[i]; tally.Routes == routes && tally.Second == o.second {
-			return tally
-		}
-	}
-	summary.Tallies = append(summary.Tallies, measure.Tally{Routes: routes, Second: o.second})
-	return &summary.Tallies[len(summary.Tallies)-1]
-}
-
-func tallyVisitor(summary *measure.Summary, s *state, o *Observation) {
-	if o.Verdict >= schemas.Challenge || s.PageSecond == 0 {
-		return
-	}
-	tally := tallyFor(summary, s.PageRoutes, o)
-	tally.Counts[measure.RouteVisitors]++
-	if o.Event.Referer != "" {
-		tally.Counts[measure.RouteReferredVisitors]++
-	}
-}
-
-func tallyRequest(summary *measure.Summary, s *state, o *Observation, marks measure.Marks, established bool) {
-	tally := tallyFor(summary, o.routes, o)
-	tally.Path = o.Event.Path
-	tally.Networks |= 1 << (o.networkHash() % 64)
-	add := func(c measure.RouteCounter, condition bool) {
-		if condition {
-			tally.Counts[c]++
-		}
-	}
-	failed := marks.Has(measure.ClientErrors) || marks.Has(measure.Stalls)
-	add(measure.RouteRequests, true)
-	add(measure.RouteCounter(o.cell()), !established)
-	add(measure.RouteWrites, marks.Has(measure.Writes))
-	add(measure.RouteSuspectWrites, !s.Browsed && isSuspectWrite(marks))
-	add(measure.RouteStrangerErrors, !established && failed)
-	witness := established && s.Count(measure.Dynamic, measure.Minute) <= maxVoicePerMinute
-	add(measure.RouteKnown, witness)
-	add(measure.RouteKnownErrors, witness && (failed || marks.Has(measure.ServerErrors)))
-	if !s.Greeted && !s.Browsed && marks.Has(measure.Pages) && o.Claim == classify.Browser {
-		s.Greeted = true
-		add(measure.RouteNewcomers, true)
-	}
-}
-
-func isSuspectWrite(marks measure.Marks) bool {
-	return marks.Has(measure.BlindPosts) || marks.Has(measure.DeniedWrites)
 }

@@ -57,7 +57,7 @@ type state struct {
 
 type recentRequest struct {
 	Path, Target, Bytes uint32
-	Status              uint16
+	Status, Voice       uint16
 }
 
 // seenSet is a small Bloom filter. Its mistakes make new things look old, which only ever lessens evidence.
@@ -214,7 +214,7 @@ func (s *state) markDynamic(o *Observation, habits *measure.Habits, weight [meas
 	case e.Status >= http.StatusInternalServerError:
 		marks.Set(measure.ServerErrors, true)
 		return marks
-	case known && isDenial(int(before.Status)):
+	case known && isDenial(int(before.Status)) && before.Voice == uint16(o.voice):
 		// Git and WebDAV clients are refused once before each request that carries credentials.
 		s.Add(denials, -1, weight)
 	}
@@ -248,6 +248,8 @@ func (s *state) markRead(o *Observation, habits *measure.Habits, before recentRe
 	if o.method == methodMessage || e.Status == http.StatusPartialContent || e.Status == statusClientClosed {
 		return marks
 	}
+	// Another agent asking for the same thing is another person, unless that person would have loaded assets.
+	known = known && (before.Voice == uint16(o.voice) || habits.ExpectsAssets() && !s.Renders())
 	same := known && before.Target == uint32(o.target)
 	marks.Set(measure.Repeats, same)
 	marks.Set(measure.Busts, known && !same)
@@ -265,7 +267,7 @@ func (s *state) markRead(o *Observation, habits *measure.Habits, before recentRe
 // An app's JSON is no page, and nor are the thumbnails, tiles and data that an open page fetches.
 func (s *state) readsAsPage(o *Observation) bool {
 	const parallelBurst = 6
-	fetchedByPage := o.Event.Referer != "" && (s.Browsed || s.Count(measure.Routes, measure.Burst) < 2.5 && s.Count(measure.Dynamic, measure.Burst) > parallelBurst)
+	fetchedByPage := o.Event.Referer != "" && (s.Renders() || s.Count(measure.Routes, measure.Burst) < 2.5 && s.Count(measure.Dynamic, measure.Burst) > parallelBurst)
 	return o.Claim != classify.Tool && !fetchedByPage
 }
 
@@ -280,8 +282,8 @@ func (s *state) markWrite(o *Observation, habits *measure.Habits, before recentR
 
 	answered := e.ResponseBytes >= minAnswerBytes || e.Status == http.StatusFound || e.Status == http.StatusSeeOther
 	unreferred := e.Referer == "" && habits.Referers
-	unrendered := !s.Browsed && habits.ExpectsAssets() && e.ResponseBytes >= minPageBytes
-	disguised := newAgent && !s.Browsed
+	unrendered := !s.Renders() && habits.ExpectsAssets() && e.ResponseBytes >= minPageBytes
+	disguised := newAgent && !s.Renders() && habits.ExpectsAssets()
 	// Answers that vary are an application at work. A guesser gets the same one each time.
 	unvaried := before.Status == 0 || sameAnswer || disguised
 	marks.Set(measure.BlindPosts, o.Claim == classify.Browser && answered && unvaried && (unreferred || unrendered || disguised))
@@ -294,7 +296,7 @@ func similarSize(a, b int64) bool {
 
 // remember stores a dynamic request and gives the previous one for the same method and path.
 func (s *state) remember(o *Observation) (before recentRequest, known bool) {
-	request := recentRequest{uint32(o.path), uint32(o.target), uint32(o.Event.ResponseBytes), uint16(o.Event.Status)}
+	request := recentRequest{uint32(o.path), uint32(o.target), uint32(o.Event.ResponseBytes), uint16(o.Event.Status), uint16(o.voice)}
 	for i := range s.Recent {
 		if s.Recent[i].Path == request.Path {
 			before, s.Recent[i] = s.Recent[i], request
@@ -395,7 +397,7 @@ func (s *state) hasHealthyHistory() bool {
 	const minSeconds, minServed = 120, 3.5
 	return s.Second-s.First >= minSeconds && s.Count(measure.Served, measure.Hours) >= minServed &&
 		s.Share(measure.Served, measure.Dynamic, measure.Hours) > 0.8 &&
-		s.Count(measure.BlindPosts, measure.Hours) < 0.5 && !s.Churns(measure.Hours) && !s.Record.Offender
+		s.Count(measure.BlindPosts, measure.Hours) < 0.5 && s.Share(measure.AgentChanges, measure.Requests, measure.Hours) < 0.3 && !s.Record.Offender
 }
 
 // worth ranks subjects for eviction: evidence of abuse first, then history, then the number of recent requests.

@@ -69,6 +69,8 @@ type Step struct {
 	Routes  RouteKeys
 	Network uint64
 	Blame   Blame
+	// Use is the subject's use of the route, if the event added to it.
+	Use *Use
 }
 
 // Blame says who at a shared address is behind most events like this one. A voice is an agent and identity.
@@ -90,6 +92,8 @@ const (
 	Guessing
 	Probing
 	Stalling
+	// Overusing is going far deeper into one route than its users do.
+	Overusing
 	NumHarms
 )
 
@@ -127,9 +131,12 @@ type Profile struct {
 	Acts float32
 	// Rate and Reloads are its dynamic requests and reloads in a minute.
 	Rate, Reloads float32
-	// Irregular says that no timer paces its requests.
-	Irregular bool
-	Churns    bool
+	// Use is its use of the Act's route, for [Overusing].
+	Use     Use
+	Claim   classify.Claim
+	Write   bool
+	Browsed bool
+	Churns  bool
 	// Bare says that it was served pages and loaded none of their assets.
 	Bare        bool
 	Established bool
@@ -157,6 +164,9 @@ const (
 	RouteKnownErrors
 	// RouteSuspects are requests of senders already found abusive. They count nowhere else.
 	RouteSuspects
+	// RouteUses counts uses, and RouteDeepUses those beyond the route's depth.
+	RouteUses
+	RouteDeepUses
 	NumRouteCounters
 )
 
@@ -169,6 +179,8 @@ type Tally struct {
 	// Networks has a bit for each network seen.
 	Networks uint64
 	Counts   [NumRouteCounters]uint32
+	// Users counts the uses that went beyond each of [Depths].
+	Users [len(Depths)]uint32
 }
 
 // Summary is what a shard's features hand to one site's judge at the end of a tick.
@@ -204,6 +216,8 @@ type Habits struct {
 	Failing bool
 	// Pages holds the routes after which browsers load assets.
 	Pages map[uint64]bool
+	// Depths holds the routes that nearly everyone uses only a few times.
+	Depths map[uint64]Depth
 }
 
 // ExpectsAssets reports whether a browser that loads no assets stands out at all.

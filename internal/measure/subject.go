@@ -24,6 +24,9 @@ type Subject struct {
 	// MainRoute is the route that most dynamic requests have, if there is one.
 	MainRoute uint64
 
+	// Uses are its most used routes.
+	Uses [4]Use
+
 	// Browsed says that it has loaded a page's assets as browsers do.
 	Browsed bool
 	// Established says that it has browsed, signed in, or kept up a healthy history.
@@ -61,15 +64,27 @@ func (s *Subject) ConcurrentVisits() int { return bits.OnesCount64(s.Visits[0] |
 // ConcurrentVoices estimates how many agents or identities are being served at once.
 func (s *Subject) ConcurrentVoices() int { return bits.OnesCount64(s.Voices[0] | s.Voices[1]) }
 
+// Renders reports whether it has loaded any asset as a browser does, which is all that a warm cache may leave of it.
+func (s *Subject) Renders() bool { return s.Browsed || s.Count(Assets, Hours) > 0.1 }
+
 // Pretends reports whether it claims to be a browser without ever having acted like one.
 func (s *Subject) Pretends() bool {
-	return !s.Browsed && s.Share(BrowserClaims, Requests, Quarter) > 0.5
+	return !s.Renders() && s.Share(BrowserClaims, Requests, Quarter) > 0.5
 }
 
 // Churns reports whether it keeps changing its agent, with no sign of being several people.
-func (s *Subject) Churns(span Span) bool {
+// On a site whose log has no assets there is no such sign to miss, so nobody churns.
+func (s *Subject) Churns(span Span, habits *Habits) bool {
 	changes := s.Count(AgentChanges, span)
-	return !s.Browsed && changes > 1.5 && changes > 0.3*s.Count(Requests, span) && s.ConcurrentVisits() == 0
+	return changes > 1.5 && changes > 0.3*s.Count(Requests, span) && habits.ExpectsAssets() && !s.Renders() && s.ConcurrentVisits() == 0
+}
+
+// deepestUse is the count of its most used route.
+func (s *Subject) deepestUse() (count float32) {
+	for i := range s.Uses {
+		count = max(count, s.Uses[i].Count*Quarter.Fade(s.Second-s.Uses[i].Second))
+	}
+	return count
 }
 
 // IntervalDeviation is the standard deviation of the intervals over their mean: near 0 for a timer, near 1 for chance.

@@ -34,6 +34,7 @@ const (
 	Unfinished
 	SecondsConsumed
 	BytesConsumed
+	RouteDepth
 	NumFeatures
 )
 
@@ -68,6 +69,7 @@ var featureInfo = [NumFeatures]struct {
 	Unfinished:        {"unfinished_requests", false},
 	SecondsConsumed:   {"seconds_consumed", false},
 	BytesConsumed:     {"bytes_consumed", false},
+	RouteDepth:        {"uses_of_one_route", false},
 }
 
 func (f Feature) String() string { return featureInfo[f].name }
@@ -109,6 +111,7 @@ func (s *Subject) Vector() Vector {
 		Unfinished:        s.Count(Stalls, Quarter),
 		SecondsConsumed:   s.Count(Seconds, Quarter),
 		BytesConsumed:     s.Count(Bytes, Quarter),
+		RouteDepth:        s.deepestUse(),
 	}
 	// What is left of long-faded events would give the forest meaningless ranges to split.
 	for f := range v {

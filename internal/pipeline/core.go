@@ -274,7 +274,7 @@ func (c *Core) hear(site *site, tick int64) {
 		var facts actions.Facts
 		if verdict.Subject.Kind != schemas.KindCampaign {
 			facts.Masked = site.masks.covers(verdict.Subject)
-			if !verdict.Shadow {
+			if !verdict.Shadow && verdict.Subject.Kind != schemas.KindNetwork {
 				c.shards[verdict.Key.Shard(numShards)].Suspect(verdict.Key, verdict.Warrants, tick)
 			}
 		}

@@ -1,0 +1,116 @@
+package detector
+
+import (
+	"github.com/levee/levee/internal/classify"
+	"github.com/levee/levee/internal/measure"
+)
+
+// A bot can fake every sign of a visitor, but what it came for makes it use one route far more than visitors do.
+// So each route learns how deep its users go, and this file says what is too deep.
+
+const (
+	// epochSeconds is how often a route's depth is worked out, and how long a user gets to show its depth.
+	epochSeconds = 300
+	// minUsers is how many users a route needs before its depth is known.
+	minUsers = 12
+	// depthUsers is how many users a route's depth is averaged over.
+	depthUsers = 2000
+	// risingEpochs is how long users must keep going deeper before the route's depth follows them.
+	risingEpochs = 4
+
+	smallBytes, hugeBytes = 1000, 10 << 20
+)
+
+// depthCounts counts a route's users, and those who went beyond each of [measure.Depths].
+type depthCounts [len(measure.Depths)]float32
+
+// depthRecord is how a route learns its depth. Fields are exported for gob.
+type depthRecord struct {
+	Settled, Current depthCounts
+	Epoch            int64
+	Rising           int
+}
+
+// endEpoch folds in the epoch's counts, unless they come from an incident, and updates what is known.
+func (d *depthRecord) endEpoch(known measure.Depth, second int64, frozen bool) measure.Depth {
+	// This epoch's users have not had time to go deep, so only their depths count, and not their number.
+	users, current := d.Settled[0], d.Current
+	d.Current, d.Epoch = depthCounts{}, second/epochSeconds
+	if frozen {
+		return known
+	}
+	for class := range current {
+		if d.Settled[class] += current[class]; users > depthUsers {
+			d.Settled[class] /= 2
+		}
+	}
+	if users < minUsers || users > depthUsers {
+		return known
+	}
+	var uses float32
+	for class := len(current) - 1; class > 0 && d.Settled[class] <= users/20; class-- {
+		uses = measure.Depths[class]
+	}
+	if deeper := known.Uses > 0 && (uses == 0 || uses > known.Uses); !deeper {
+		d.Rising = 0
+	} else if d.Rising++; d.Rising < risingEpochs {
+		return known
+	}
+	if known.Uses == 0 {
+		known.Since = second
+	}
+	known.Uses = uses
+	return known
+}
+
+// overuse is how much of a route is too much for a kind of use, in multiples of the route's depth.
+type overuse struct {
+	// alone applies to a sender by itself, and together to the members of a group.
+	alone, together float32
+	// pace is the least uses a minute that go with together. Alone takes half as many again.
+	pace float32
+	// harmless marks what an honest API client might do too. Alone, it is only limited.
+	harmless bool
+}
+
+// usage is what is known about one use of a route.
+type usage struct {
+	*measure.Use
+	claim          classify.Claim
+	write, browsed bool
+	bytes          int64
+}
+
+// bounds gives the bounds of a use, or false for what apps and open tabs do: small answers on a timer, or to the same question.
+func (u usage) bounds() (overuse, bool) {
+	same, timed, failing := u.Same >= u.Count/2, u.Timed >= 0.6*(u.Count-2), u.Failed >= u.Count/2
+	tool := u.claim != classify.Browser
+	switch small := u.bytes < smallBytes; {
+	case small && (timed || same && !u.write), same && failing && !u.write:
+		return overuse{}, false
+	case u.bytes >= hugeBytes:
+		return overuse{alone: 6, together: 2.5, harmless: tool}, same
+	case failing:
+		return overuse{alone: 8, together: 2.5}, true
+	case u.write:
+		return overuse{alone: 12, together: 3, harmless: tool || u.browsed}, true
+	case !u.browsed && !same:
+		return overuse{alone: 15, together: 4, pace: 7, harmless: tool}, true
+	case same:
+		// People reload a page that they are waiting on, but not every three seconds for long.
+		return overuse{alone: 40, together: 12, pace: 16, harmless: tool}, !timed
+	}
+	return overuse{alone: 40, together: 7, pace: 11}, true
+}
+
+// tooDeepTogether reports whether a use counts towards a campaign.
+func (u usage) tooDeepTogether(usual measure.Depth, tolerance float32) bool {
+	bounds, ok := u.bounds()
+	return ok && u.Exceeds(usual, bounds.together*tolerance) && u.PerMinute >= bounds.pace
+}
+
+// tooDeepAlone gives the bounds that a use has broken by itself, if any.
+func (u usage) tooDeepAlone(usual measure.Depth, tolerance float32) (overuse, bool) {
+	bounds, ok := u.bounds()
+	return bounds, ok && u.Exceeds(usual, bounds.alone*tolerance) && u.PerMinute >= 1.5*bounds.pace
+}

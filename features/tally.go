@@ -1,0 +1,74 @@
+package features
+
+import (
+	"github.com/levee/levee/internal/classify"
+	"github.com/levee/levee/internal/measure"
+)
+
+// tallyFor gives the tally of a route in this tick. It looks back only a little, which is enough to fold a flood.
+func tallyFor(summary *measure.Summary, routes measure.RouteKeys, o *Observation) *measure.Tally {
+	const lookBack = 8
+	for i := len(summary.Tallies) - 1; i >= max(0, len(summary.Tallies)-lookBack); i-- {
+		if tally := &summary.Tallies[i]; tally.Routes == routes && tally.Second == o.second {
+			return tally
+		}
+	}
+	summary.Tallies = append(summary.Tallies, measure.Tally{Routes: routes, Second: o.second})
+	return &summary.Tallies[len(summary.Tallies)-1]
+}
+
+func tallyVisitor(summary *measure.Summary, s *state, o *Observation) {
+	if s.PageSecond == 0 {
+		return
+	}
+	tally := tallyFor(summary, s.PageRoutes, o)
+	tally.Counts[measure.RouteVisitors]++
+	if o.Event.Referer != "" {
+		tally.Counts[measure.RouteReferredVisitors]++
+	}
+}
+
+func tallyRequest(summary *measure.Summary, s *state, o *Observation, marks measure.Marks, established bool) *measure.Tally {
+	tally := tallyFor(summary, o.routes, o)
+	tally.Path = o.Event.Path
+	tally.Networks |= 1 << (o.networkHash() % 64)
+	add := func(c measure.RouteCounter, condition bool) {
+		if condition {
+			tally.Counts[c]++
+		}
+	}
+	failed := marks.Has(measure.ClientErrors) || marks.Has(measure.Stalls)
+	add(measure.RouteRequests, true)
+	add(measure.RouteCounter(o.cell()), !established)
+	add(measure.RouteWrites, marks.Has(measure.Writes))
+	add(measure.RouteSuspectWrites, !s.Browsed && isSuspectWrite(marks))
+	add(measure.RouteStrangerErrors, !established && failed)
+	witness := established && s.Count(measure.Dynamic, measure.Minute) <= maxVoicePerMinute
+	add(measure.RouteKnown, witness)
+	add(measure.RouteKnownErrors, witness && (failed || marks.Has(measure.ServerErrors)))
+	if !s.Greeted && !s.Browsed && marks.Has(measure.Pages) && o.Claim == classify.Browser {
+		s.Greeted = true
+		add(measure.RouteNewcomers, true)
+	}
+	return tally
+}
+
+func isSuspectWrite(marks measure.Marks) bool {
+	return marks.Has(measure.BlindPosts) || marks.Has(measure.DeniedWrites)
+}
+
+// tallyUse counts a use, and reports whether it is deep enough for the judge to hear of its sender.
+func tallyUse(tally *measure.Tally, use *measure.Use, entered uint8, habits *measure.Habits) bool {
+	tally.Counts[measure.RouteUses]++
+	if entered > 0 {
+		tally.Users[entered-1]++
+	}
+	if use.Class < 2 {
+		return false
+	}
+	usual := habits.Depths[tally.Routes[measure.OneRoute]]
+	if use.Exceeds(usual, 1.5) {
+		tally.Counts[measure.RouteDeepUses]++
+	}
+	return use.Exceeds(usual, 2.5)
+}

@@ -1,0 +1,62 @@
+package features
+
+import (
+	"net/http"
+
+	"github.com/levee/levee/internal/classify"
+	"github.com/levee/levee/internal/measure"
+)
+
+// isUse reports whether a request asked the site for real work. Retrying what the site itself could not
+// deliver is none, and nor are the ranges of one download.
+func (o *Observation) isUse(marks measure.Marks) bool {
+	switch status := o.Event.Status; {
+	case o.isRefusal(), status >= statusClientClosed, status == http.StatusNotModified, status == http.StatusPartialContent,
+		status == http.StatusConflict, status == http.StatusLocked:
+		return false
+	}
+	return marks.Has(measure.Dynamic) && o.method != methodOther || o.resource == classify.Media && o.succeeded()
+}
+
+// noteUse counts a request as a use of its route, in the slot that it has or in place of the least used one.
+// It gives nil within the second of the last use. A class that the use has just entered is returned plus one.
+func (s *state) noteUse(o *Observation, marks measure.Marks) (use *measure.Use, entered uint8) {
+	key := uint32(mix(o.routes[measure.OneRoute], o.voice)) | 1
+	weight := func(u *measure.Use) float32 { return u.Count / (1 + float32(o.second-u.Second)/60) }
+	use = &s.Uses[0]
+	for i := range s.Uses {
+		if other := &s.Uses[i]; other.Key == key {
+			use = other
+			break
+		} else if other.Second <= o.second && weight(other) < weight(use) {
+			use = other
+		}
+	}
+	gap := o.second - use.Second
+	if use.Key != key || gap > 2*measure.Quarter.Seconds() {
+		*use = measure.Use{Key: key, Began: o.second, Second: o.second}
+		gap = 0
+	} else if gap <= 0 {
+		return nil, 0
+	}
+
+	fades := measure.Fades(gap)
+	add := func(count *float32, condition bool) {
+		if *count *= fades[measure.Quarter]; condition {
+			*count++
+		}
+	}
+	const minTimerSeconds = 4
+	drift := max(gap-int64(use.Gap), int64(use.Gap)-gap)
+	add(&use.Count, true)
+	add(&use.Failed, marks.Has(measure.ClientErrors) || marks.Has(measure.Resubmits))
+	add(&use.Same, use.Target == uint32(o.target))
+	add(&use.Timed, gap >= minTimerSeconds && drift <= 1+gap/20)
+	use.PerMinute = use.PerMinute*fades[measure.Minute] + 1
+	use.Second, use.Gap, use.Target = o.second, uint16(gap), uint32(o.target)
+	if int(use.Class) < len(measure.Depths) && use.Count > measure.Depths[use.Class] {
+		use.Class++
+		entered = use.Class
+	}
+	return use, entered
+}
