@@ -3,4 +3,9 @@ package main
 import "github.com/spf13/cobra"
 
 // liveCommands are the daemon and the commands that talk to it.
-func liveCommands(env) []*cobra.Command { return nil }
+func liveCommands(e env) []*cobra.Command {
+	return []*cobra.Command{
+		newRunCommand(e), newStatusCommand(e), newDecisionsCommand(e), newExplainCommand(e),
+		newBanCommand(e), newAllowCommand(e), newUnbanCommand(e),
+	}
+}

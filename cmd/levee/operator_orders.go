@@ -1,0 +1,106 @@
+package main
+
+import (
+	"context"
+	"os"
+	"os/user"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/levee/levee/internal/admin"
+)
+
+const subjectHelp = `SUBJECT is an address, a network, host:NAME, user:ID or device:ID. A decision's id stands
+for its subject. An IPv6 address stands for its /64.`
+
+func newBanCommand(e env) *cobra.Command {
+	return newOrderCommand(e, admin.Ban, "ban for this `DURATION`, such as 10m or 7d (default: ladder.ban_for)", &cobra.Command{
+		Short: "Ban a subject for a while",
+		Long: `Ban a subject for a while, in place of any earlier ban by hand.
+
+` + subjectHelp + `
+The allowlist, trusted proxies and the host's own addresses cannot be banned.`,
+		Example: `  levee ban 203.0.113.7 --for 10m --reason "scraping the shop"`,
+	})
+}
+
+func newAllowCommand(e env) *cobra.Command {
+	return newOrderCommand(e, admin.Allow, "exempt for this `DURATION`, such as 1h or 7d (required)", &cobra.Command{
+		Short: "Pardon a subject, and exempt it for a while",
+		Long: `Pardon a subject, and exempt it for a while. To end that early, unban the allow's id.
+
+` + subjectHelp,
+		Example: `  levee allow 198.51.100.0/24 --for 2h --reason "load test"`,
+	})
+}
+
+func newUnbanCommand(e env) *cobra.Command {
+	return newOrderCommand(e, admin.Unban, "", &cobra.Command{
+		Short: "Lift the decisions on a subject, and clear its strikes and evidence",
+		Long: `Lift the decisions on a subject, and clear its strikes and evidence.
+
+` + subjectHelp + `
+A network takes all within it along, and campaign:ID its members. The id of an allow ends
+that exemption.`,
+		Example: `  levee unban 203.0.113.7 --reason "a customer's broken script"`,
+	})
+}
+
+func newOrderCommand(e env, verb admin.Verb, forHelp string, cmd *cobra.Command) *cobra.Command {
+	var flags operatorFlags
+	var order admin.Order
+	cmd.Use, cmd.Args = string(verb)+" SUBJECT", oneSubject
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := refuseEmpty(cmd, "for", "site", "author"); err != nil {
+			return err
+		}
+		if order.Subject = args[0]; order.Author == "" {
+			order.Author = systemUser()
+		}
+		if _, err := order.Check(verb); err != nil {
+			return usageErrorf("%w", err)
+		}
+		return ask(e, &flags, func(ctx context.Context, client *admin.Client) (admin.Receipt, error) {
+			return client.Order(ctx, verb, order)
+		}, showReceipt)
+	}
+	flags.add(cmd)
+	if forHelp != "" {
+		cmd.Flags().StringVar(&order.For, "for", "", forHelp)
+	}
+	cmd.Flags().StringVar(&order.Reason, "reason", "", "`TEXT` for the audit")
+	cmd.Flags().StringVar(&order.Author, "author", "", "your `NAME` in the audit (default: your user name)")
+	cmd.Flags().StringVar(&order.Site, "site", "", "only on the site of this `NAME` (default: all sites)")
+	return cmd
+}
+
+func systemUser() string {
+	if current, err := user.Current(); err == nil && current.Username != "" {
+		return current.Username
+	}
+	return "uid " + strconv.Itoa(os.Getuid())
+}
+
+func showReceipt(s *screen, receipt admin.Receipt) {
+	now := time.Now()
+	if d := receipt.Decision; d != nil {
+		now = d.Start
+		s.line("", "%s", decisionLabel(d, now))
+	}
+	switch {
+	case receipt.Lifted.Total > 0:
+		s.line("", "Lifted:")
+		s.listing(receipt.Lifted, now)
+	case receipt.Decision == nil:
+		s.line("", "Nothing on %s was there to lift.", receipt.Subject)
+	}
+	for _, note := range receipt.Notes {
+		s.line("", "%s", note)
+	}
+	if len(receipt.Remaining) > 0 {
+		s.line("", "Still covering %s (levee unban ID ends one):", receipt.Subject)
+		s.listing(admin.Listing{First: receipt.Remaining}, now)
+	}
+}

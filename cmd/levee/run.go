@@ -1,0 +1,143 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/levee/levee/internal/config"
+	"github.com/levee/levee/internal/daemon"
+	"github.com/levee/levee/internal/hostaddr"
+)
+
+type runFlags struct {
+	input   inputFlags
+	dataDir string
+	admin   string
+	enforce bool
+	tails   []string
+}
+
+func newRunCommand(e env) *cobra.Command {
+	var flags runFlags
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Watch live logs, and decide on abuse as it happens",
+		Long: `Watch live logs, and decide on abuse as it happens.
+
+levee only observes until --enforce. With it, decisions are in force, stored and served by
+the API; this release blocks no traffic itself. SIGHUP reloads the config. The commands
+status, decisions, explain, ban, allow and unban talk to a running levee.`,
+		Example: `  levee run --tail /var/log/nginx/access.log
+  levee run --config /etc/levee/levee.yaml --enforce
+  kubectl logs -f deploy/gateway | levee run --tail -`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return usageErrorf("run takes no arguments, but got %.80q; name each log with --tail, and put a glob in quotes", args[0])
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return flags.run(cmd.Context(), e) },
+	}
+	flags.input.add(cmd)
+	defaults := config.Default()
+	cmd.Flags().StringVar(&flags.dataDir, "data", "", "keep decisions, audit, models and keys in this `DIR` (default: data_dir, or "+defaults.DataDir+")")
+	cmd.Flags().StringVar(&flags.admin, "admin", "", "serve health, metrics and the API on this `ADDR` (default: admin.listen, or "+defaults.Admin.Listen+")")
+	cmd.Flags().BoolVar(&flags.enforce, "enforce", false, "put decisions in force, up to bans")
+	cmd.Flags().StringArrayVar(&flags.tails, "tail", nil, "follow this `FILE` or quoted glob; - is standard input (repeatable)")
+	return cmd
+}
+
+func (f *runFlags) run(ctx context.Context, e env) error {
+	// Unless it is caught from the start, SIGHUP ends the process.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
+
+	settings, err := f.load()
+	if err != nil {
+		return err
+	}
+	// The text handler quotes whatever is not printable, so no text can act on a terminal or begin a line.
+	log := slog.New(slog.NewTextHandler(e.stderr, nil))
+	options := daemon.Options{
+		Settings: settings, Reload: f.load, Hangups: hangups, Log: log, Now: time.Now,
+		AdminMayMove: f.admin == "" && !namesAdminAddress(f.input.config),
+	}
+	if slices.Contains(f.tails, "-") {
+		options.Stdin = e.stdin
+	}
+	if options.Own, err = hostaddr.Read(); err != nil {
+		log.Warn("some of this host's addresses are unknown; list it and its gateway under allow", "error", err)
+	}
+	d, err := daemon.Open(options)
+	if err != nil {
+		return err
+	}
+	return d.Run(ctx)
+}
+
+// load reads the config and lays the flags over it, at the start and at each reload.
+func (f *runFlags) load() (config.Config, error) {
+	settings, err := f.input.load()
+	if err != nil {
+		return config.Config{}, err
+	}
+	if err := refuseEmpty(f.input.cmd, "config", "data", "admin"); err != nil {
+		return config.Config{}, err
+	}
+	if f.dataDir != "" {
+		settings.DataDir = f.dataDir
+	}
+	if f.admin != "" {
+		settings.Admin.Listen = strings.TrimSuffix(strings.TrimPrefix(f.admin, "http://"), "/")
+		_, port, _ := net.SplitHostPort(settings.Admin.Listen)
+		if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+			return config.Config{}, usageErrorf("--admin: %.60q is not a host and port such as 127.0.0.1:9750", f.admin)
+		}
+	}
+	if f.enforce {
+		settings.Enforce = "ban"
+	} else if f.input.cmd.Flags().Changed("enforce") {
+		settings.Enforce = "off"
+	}
+	for _, path := range f.tails {
+		if path == "" {
+			return config.Config{}, usageErrorf("--tail is empty")
+		}
+		if path != "-" {
+			settings.Sources.Tail = append(settings.Sources.Tail, config.TailSource{Path: path})
+		}
+	}
+	return settings, nil
+}
+
+// refuseEmpty keeps a script's unset variable from standing for a flag's default.
+func refuseEmpty(cmd *cobra.Command, names ...string) error {
+	for _, name := range names {
+		if flag := cmd.Flags().Lookup(name); flag != nil && flag.Changed && strings.TrimSpace(flag.Value.String()) == "" {
+			return usageErrorf("--%s is empty", name)
+		}
+	}
+	return nil
+}
+
+// namesAdminAddress reports whether a config that has passed its checks sets admin.listen, even to the default.
+func namesAdminAddress(path string) bool {
+	if path == "" {
+		return false
+	}
+	var file struct{ Admin struct{ Listen string } }
+	data, err := os.ReadFile(path)
+	return err != nil || len(data) == 0 || yaml.Unmarshal(data, &file) != nil || file.Admin.Listen != ""
+}

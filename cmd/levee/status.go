@@ -1,0 +1,121 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/levee/levee/internal/admin"
+)
+
+func newStatusCommand(e env) *cobra.Command {
+	var flags operatorFlags
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show whether a running levee is working",
+		Long:  "Show a running levee's mode, sources, lag, models, decisions, guards and warnings.",
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			return ask(e, &flags, func(ctx context.Context, client *admin.Client) (admin.Status, error) { return client.Status(ctx) }, showStatus)
+		},
+	}
+	flags.add(cmd)
+	return cmd
+}
+
+func showStatus(s *screen, status admin.Status) {
+	field := func(label, format string, args ...any) { s.line(fmt.Sprintf("%-11s", label), format, args...) }
+	ago := func(t time.Time) string { return admin.Roughly(status.Time.Sub(t)) + " ago" }
+	if status.Mode == admin.Observing {
+		field("Mode", "observing: decisions are recorded and never take effect, until levee runs with --enforce")
+	} else {
+		field("Mode", "enforcing: decisions are in force and served by the API; this release blocks no traffic itself")
+	}
+	if status.Ready {
+		field("Health", "ready, started %s", ago(status.Started))
+	} else {
+		field("Health", "not ready: %s", strings.Join(status.NotReady, "; "))
+	}
+	if len(status.Sites) == 0 {
+		return // It is still starting.
+	}
+	field("Lag", "%s", admin.Roughly(time.Duration(status.LagSeconds*float64(time.Second))))
+	for i := range status.Sources {
+		source := &status.Sources[i]
+		field("Source", "%s: %s", source.Name, sourceLabel(source, ago))
+	}
+	field("Events", "%s, of which %d late and %d dated too far ahead; %s subjects in memory, %d evicted",
+		humanize.Comma(int64(status.Events)), status.Late, status.Skewed, humanize.Comma(int64(status.Subjects)), status.Evictions)
+	for _, site := range status.Sites {
+		model := "no model yet, so cautious defaults serve"
+		if site.ModelClients > 0 {
+			model = fmt.Sprintf("model of %d clients", site.ModelClients)
+		}
+		field("Site", "%s: enforce %s; %s; budget %d of %d bans left this hour", site.Name, site.Enforce, model, site.BansLeft, site.BanBudget)
+	}
+	field("Decisions", "in force: %s", countsLabel(status.InForce))
+	field("", "made since the start: %s", countsLabel(status.Made))
+	var guards []string
+	for _, guard := range slices.Sorted(maps.Keys(status.Guards)) {
+		if count := status.Guards[guard]; count > 0 {
+			guards = append(guards, fmt.Sprintf("%s %d", guard, count))
+		}
+	}
+	field("Guards", "refusals: %s", listOrNone(guards))
+	checkpoint := "no checkpoint yet"
+	if at := status.Storage.CheckpointAt; !at.IsZero() {
+		checkpoint = "checkpoint " + ago(at)
+	}
+	field("Storage", "%s: %s, %d failed writes", status.DataDir, checkpoint, status.Storage.Errors)
+	for _, warning := range status.Warnings {
+		field("Warning", "%s", warning)
+	}
+}
+
+func sourceLabel(source *admin.Source, ago func(time.Time) string) string {
+	parts := []string{source.State, "no line yet"}
+	if source.Lines > 0 {
+		// Rounded down, so that 100% means every line.
+		parsed := float64(1000*(source.Lines-source.Skipped)/source.Lines) / 10
+		parts[1] = fmt.Sprintf("%s lines, %g%% parsed", humanize.Comma(source.Lines), parsed)
+	}
+	if source.Format != "" {
+		parts[1] += " as " + source.Format
+	}
+	if !source.LastLine.IsZero() {
+		parts = append(parts, "last line "+ago(source.LastLine))
+	}
+	if source.BacklogBytes > 0 {
+		parts = append(parts, humanize.IBytes(uint64(source.BacklogBytes))+" unread")
+	}
+	if source.Refused > 0 {
+		parts = append(parts, fmt.Sprintf("%d refused", source.Refused))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// countsLabel adds the sites' counts up by step.
+func countsLabel(counts []admin.DecisionCount) string {
+	totals := map[string]uint64{}
+	for _, count := range counts {
+		totals[stepLabel(count.Action, count.Observed)] += count.Count
+	}
+	var parts []string
+	for _, step := range slices.Sorted(maps.Keys(totals)) {
+		parts = append(parts, fmt.Sprintf("%d %s", totals[step], step))
+	}
+	return listOrNone(parts)
+}
+
+func listOrNone(items []string) string {
+	if len(items) == 0 {
+		return "none"
+	}
+	return strings.Join(items, ", ")
+}

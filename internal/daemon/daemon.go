@@ -1,0 +1,225 @@
+// Package daemon is levee run: it feeds live sources to one core, keeps what comes of it, and answers the API.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/netip"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/levee/levee/internal/admin"
+	"github.com/levee/levee/internal/config"
+	"github.com/levee/levee/internal/crawlers"
+	"github.com/levee/levee/internal/pipeline"
+	"github.com/levee/levee/schemas"
+)
+
+// Options are a daemon's surroundings.
+type Options struct {
+	Settings config.Config
+	// Reload gives the settings anew, with the flags laid over them. Each signal on Hangups calls it.
+	Reload  func() (config.Config, error)
+	Hangups <-chan os.Signal
+	// AdminMayMove lets the admin listener take a free port if its own is busy.
+	AdminMayMove bool
+	// Stdin, if set, is read as one more source.
+	Stdin io.Reader
+	Log   *slog.Logger
+	Now   func() time.Time
+	// Own are the host's addresses and gateways.
+	Own []netip.Addr
+	// Resolver serves crawlers.verify_dns. Nil is the system's.
+	Resolver *net.Resolver
+}
+
+// Daemon is one levee on one data folder.
+type Daemon struct {
+	options  Options
+	log      *slog.Logger
+	now      func() time.Time
+	started  time.Time
+	settings atomic.Pointer[config.Config]
+
+	folder   *folder
+	listener net.Listener
+	verifier *crawlers.Verifier
+
+	// These are set before the first snapshot, and do not change afterwards.
+	journal *journal
+	feeds   []*feed
+
+	// snapshot is nil while starting.
+	snapshot atomic.Pointer[snapshot]
+	stopping atomic.Bool
+	// pruneProblem is why the latest prune fell short, or nil.
+	pruneProblem atomic.Pointer[error]
+	reloading    sync.Mutex
+	lastReload   atomic.Pointer[admin.Reload]
+
+	deliveries chan delivery
+	requests   chan func()
+	pruneDue   chan struct{}
+	// stopped is closed once the core takes no more requests.
+	stopped chan struct{}
+
+	loop loopState
+}
+
+// Open takes the data folder and the admin address. Run releases them.
+func Open(options Options) (*Daemon, error) {
+	d := &Daemon{
+		options: options, log: options.Log, now: options.Now, started: options.Now(),
+		deliveries: make(chan delivery), requests: make(chan func()), pruneDue: make(chan struct{}, 1), stopped: make(chan struct{}),
+	}
+	settings := options.Settings
+	d.settings.Store(&settings)
+	d.lastReload.Store(&admin.Reload{})
+	var err error
+	if d.folder, err = openFolder(&settings, d.log); err != nil {
+		return nil, err
+	}
+	if d.listener, err = d.listen(settings.Admin.Listen); err != nil {
+		return nil, errors.Join(err, d.folder.close())
+	}
+	if err := d.folder.publishAddress(d.AdminURL()); err != nil {
+		return nil, errors.Join(err, d.listener.Close(), d.folder.close())
+	}
+	return d, nil
+}
+
+func (d *Daemon) listen(address string) (net.Listener, error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil && d.options.AdminMayMove {
+		host, _, _ := net.SplitHostPort(address)
+		if moved, again := net.Listen("tcp", net.JoinHostPort(host, "0")); again == nil {
+			d.log.Warn("the default admin port is busy, so levee took a free one", "wanted", address, "admin", moved.Addr().String())
+			return moved, nil
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("admin listener: %w; choose another address with --admin", err)
+	}
+	return listener, nil
+}
+
+// AdminURL is where this host reaches the admin listener.
+func (d *Daemon) AdminURL() string {
+	address := *d.listener.Addr().(*net.TCPAddr)
+	if address.IP.IsUnspecified() {
+		address.IP = net.IPv4(127, 0, 0, 1)
+	}
+	return "http://" + address.String()
+}
+
+// Run works until the context ends, and then saves its state. It can be called only once.
+func (d *Daemon) Run(ctx context.Context) (err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	// The listener outlives the core, so that it can tell of starting and stopping.
+	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
+	served := make(chan error, 1)
+	go func() {
+		served <- admin.Serve(serving, d.listener, d, d.folder.tokens, d.log)
+		cancel()
+	}()
+	defer func() {
+		stopServing()
+		err = errors.Join(err, <-served, d.folder.close())
+	}()
+
+	if err := d.start(context.WithoutCancel(ctx)); err != nil {
+		close(d.stopped)
+		return err
+	}
+	d.announce()
+	sourcesDone := d.runFeeds(ctx)
+	var helpers, writer sync.WaitGroup
+	helpers.Go(func() { d.watchHangups(ctx) })
+	helpers.Go(func() { d.prune(ctx) })
+	if d.verifier != nil {
+		helpers.Go(func() { d.verifier.Run(ctx) })
+	}
+	stopWriter := make(chan struct{})
+	writer.Go(func() { d.journal.run(stopWriter) })
+
+	d.runCore(sourcesDone)
+	close(d.stopped)
+	helpers.Wait()
+	err = d.lastCheckpoint()
+	close(stopWriter)
+	writer.Wait()
+	if err == nil {
+		d.log.Info("stopped")
+	}
+	return err
+}
+
+// start brings back what an earlier run left, and opens the sources where it stopped.
+func (d *Daemon) start(ctx context.Context) error {
+	settings := d.settings.Load()
+	if err := d.folder.openDatabases(); err != nil {
+		return err
+	}
+	ranges, err := pipeline.CrawlerRanges(settings)
+	if err != nil {
+		return fmt.Errorf("crawler ranges: %w", err)
+	}
+	options := pipeline.Options{Secret: d.folder.secret, Own: d.options.Own, Crawlers: ranges}
+	if settings.Crawlers.VerifyDNS {
+		d.verifier = crawlers.NewVerifier(d.options.Resolver, settings.Crawlers.Domains, d.now)
+		options.Verify = d.verifier.Check
+	}
+	core, head, err := d.resume(func() *pipeline.Core { return pipeline.NewCore(settings, options) })
+	if err != nil {
+		return err
+	}
+	// Ended decisions are loaded too: lines read again would otherwise make them anew, each with a further strike.
+	state, err := d.folder.store.Load(ctx, time.Time{})
+	if err != nil {
+		return err
+	}
+	core.SetWall(d.now())
+	core.Restore(state)
+	if d.feeds, err = d.openFeeds(head); err != nil {
+		return err
+	}
+	d.journal = newJournal(d.folder, d.log, d.now)
+	d.loop.init(core, head, d.feeds, d.now())
+	d.publish(true)
+	return nil
+}
+
+func (d *Daemon) announce() {
+	var inForce uint64
+	for _, count := range d.snapshot.Load().inForce {
+		inForce += count.Count
+	}
+	d.log.Info("started", "data", d.folder.path, "admin", d.AdminURL(), "sources", len(d.feeds), "decisions_restored", inForce)
+	d.announceMode()
+}
+
+func (d *Daemon) announceMode() {
+	if modeOf(d.settings.Load()) == admin.Observing {
+		d.log.Info("only observing: decisions are recorded and never take effect; to put new ones in force, run with --enforce")
+	} else {
+		d.log.Info("enforcing: decisions are in force, stored and served by the API; this release blocks no traffic itself")
+	}
+}
+
+func modeOf(settings *config.Config) string {
+	hardest := settings.Ceiling(config.DefaultSite)
+	for _, site := range settings.Sites {
+		hardest = max(hardest, settings.Ceiling(site.Name))
+	}
+	if hardest == schemas.Allow {
+		return admin.Observing
+	}
+	return admin.Enforcing
+}

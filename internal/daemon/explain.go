@@ -1,0 +1,194 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/levee/levee/actions"
+	"github.com/levee/levee/actions/audit"
+	"github.com/levee/levee/internal/admin"
+	"github.com/levee/levee/internal/pipeline"
+	"github.com/levee/levee/schemas"
+)
+
+const (
+	maxListed  = 100
+	maxHistory = 50
+	// flushWait is how long a look-up waits for the latest records to reach the audit.
+	flushWait = 3 * time.Second
+)
+
+// Decisions implements [admin.Backend].
+func (d *Daemon) Decisions(ctx context.Context) (decisions []*schemas.Decision, err error) {
+	err = d.onCore(ctx, func(core *pipeline.Core) {
+		now := d.now()
+		for decision := range core.Held() {
+			if decision.Expires.After(now) {
+				decisions = append(decisions, decision)
+			}
+		}
+	})
+	slices.SortFunc(decisions, byStart)
+	return decisions, err
+}
+
+func byStart(a, b *schemas.Decision) int {
+	return cmp.Or(a.Start.Compare(b.Start), cmp.Compare(a.ID, b.ID))
+}
+
+func listing(decisions []*schemas.Decision) admin.Listing {
+	slices.SortFunc(decisions, byStart)
+	list := admin.Listing{Total: len(decisions), First: []schemas.Decision{}}
+	for _, decision := range decisions[:min(len(decisions), maxListed)] {
+		list.First = append(list.First, *decision)
+	}
+	return list
+}
+
+// concerns reports whether a decision is on the subject, within it, or on one of its members.
+func concerns(decision *schemas.Decision, subject schemas.Subject) bool {
+	return actions.Within(decision.Subject, subject) || subject.Kind == schemas.KindCampaign && decision.Campaign == subject.ID
+}
+
+// campaignsOf gives the campaigns that the decisions name, but for the subject itself.
+func campaignsOf(decisions []schemas.Decision, subject schemas.Subject) (campaigns []schemas.Subject) {
+	for i := range decisions {
+		campaign := schemas.Subject{Kind: schemas.KindCampaign, ID: decisions[i].Campaign}
+		if campaign.ID != "" && campaign != subject && !slices.Contains(campaigns, campaign) {
+			campaigns = append(campaigns, campaign)
+		}
+	}
+	return campaigns
+}
+
+// Explain implements [admin.Backend].
+func (d *Daemon) Explain(ctx context.Context, target admin.Target) (admin.Explanation, error) {
+	found, err := d.resolve(ctx, target)
+	if err != nil {
+		return admin.Explanation{}, err
+	}
+	subject := found.subject
+	result := admin.Explanation{Time: d.now().UTC(), Subject: subject, Related: listing(nil), History: []schemas.AuditRecord{}}
+	query := audit.Query{Digests: d.folder.keys.Digests(subject), Limit: maxHistory}
+	if subject == (schemas.Subject{}) {
+		result.Dossier = pipeline.Dossier{Decisions: []schemas.Decision{}, Activity: []pipeline.Activity{}}
+		result.Notes = append(result.Notes, erased(target.ID))
+		query.Digests = []schemas.Digest{found.record.SubjectHash}
+	} else if err := d.inspect(ctx, &result); err != nil {
+		return admin.Explanation{}, err
+	}
+	if subject.Kind == schemas.KindCampaign {
+		query.Digests, query.Campaign = nil, subject.ID
+	}
+	// What is in memory is worth showing while the disk fails.
+	if err := d.flush(ctx); err != nil {
+		result.Notes = append(result.Notes, fmt.Sprintf("the history may lack the latest records: %v", err))
+	}
+	history, err := d.queryAudit(ctx, query)
+	if result.History = append(result.History, history...); err == nil && target.ID != "" {
+		result.Record, err = d.recordOf(ctx, target.ID)
+	}
+	if err != nil {
+		result.Notes = append(result.Notes, fmt.Sprintf("the history cannot be read: %v", err))
+	}
+	return result, nil
+}
+
+func (d *Daemon) inspect(ctx context.Context, result *admin.Explanation) error {
+	subject, now := result.Subject, result.Time
+	var related []*schemas.Decision
+	err := d.onCore(ctx, func(core *pipeline.Core) {
+		result.Dossier = core.Inspect(subject, now)
+		campaigns := campaignsOf(result.Decisions, subject)
+		for decision := range core.Held() {
+			if decision.Subject != subject && decision.Expires.After(now) && (concerns(decision, subject) || slices.Contains(campaigns, decision.Subject)) {
+				related = append(related, decision)
+			}
+		}
+	})
+	result.Related = listing(related)
+	return err
+}
+
+// flush waits until the outcomes so far are on disk. Call it only after the core has answered a request.
+func (d *Daemon) flush(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, flushWait)
+	defer cancel()
+	return await(ctx, d.journal.commit(actions.Outcome{}))
+}
+
+func (d *Daemon) queryAudit(ctx context.Context, query audit.Query) ([]schemas.AuditRecord, error) {
+	ctx, cancel := context.WithTimeout(ctx, flushWait)
+	defer cancel()
+	return d.folder.audit.Query(ctx, query)
+}
+
+func (d *Daemon) recordOf(ctx context.Context, id string) (*schemas.AuditRecord, error) {
+	records, err := d.queryAudit(ctx, audit.Query{ID: id, Limit: 1})
+	if len(records) == 0 {
+		return nil, err
+	}
+	return &records[0], nil
+}
+
+// resolved is a target's subject. For an id whose subject has been erased, there is only the record.
+type resolved struct {
+	subject schemas.Subject
+	id      string
+	// isAllow says that the id is an exemption's.
+	isAllow bool
+	record  *schemas.AuditRecord
+}
+
+func erased(id string) string {
+	return fmt.Sprintf("%s is no longer in force, and the audit keeps only a hash of its subject", id)
+}
+
+// resolve finds the subject behind an id: in memory, or else by the audit's hash among the subjects that the store still has.
+func (d *Daemon) resolve(ctx context.Context, target admin.Target) (found resolved, err error) {
+	if found.subject, found.id = target.Subject, target.ID; target.ID == "" {
+		return found, nil
+	}
+	var decision schemas.Decision
+	var held bool
+	if err := d.onCore(ctx, func(core *pipeline.Core) { decision, held = core.Decision(target.ID) }); err != nil || held {
+		found.subject, found.isAllow = decision.Subject, decision.Action == schemas.Allow
+		return found, err
+	}
+	flushErr := d.flush(ctx)
+	if found.record, err = d.recordOf(ctx, target.ID); found.record == nil {
+		if err := cmp.Or(err, flushErr); err != nil {
+			return found, admin.Errorf(http.StatusServiceUnavailable, "%s is not in force, and the audit cannot be searched: %v", target.ID, err)
+		}
+		return found, admin.Errorf(http.StatusNotFound, "no decision has the id %s; levee decisions lists those in force", target.ID)
+	}
+	found.isAllow = found.record.Kind == schemas.AuditDecision && found.record.Action == schemas.Allow
+	found.subject, err = d.subjectOf(ctx, found.record)
+	return found, err
+}
+
+func (d *Daemon) subjectOf(ctx context.Context, record *schemas.AuditRecord) (schemas.Subject, error) {
+	if record.SubjectKind == schemas.KindCampaign {
+		return schemas.Subject{Kind: schemas.KindCampaign, ID: record.Campaign}, nil
+	}
+	state, err := d.folder.store.Load(ctx, time.Time{})
+	isIt := func(subject schemas.Subject) bool {
+		return subject.Kind == record.SubjectKind && schemas.MaskAddress(subject.Prefix.Addr()) == record.Network &&
+			slices.Contains(d.folder.keys.Digests(subject), record.SubjectHash)
+	}
+	for i := range state.Decisions {
+		if subject := state.Decisions[i].Subject; isIt(subject) {
+			return subject, nil
+		}
+	}
+	for i := range state.Standings {
+		if subject := state.Standings[i].Subject; isIt(subject) {
+			return subject, nil
+		}
+	}
+	return schemas.Subject{}, err
+}

@@ -1,0 +1,198 @@
+package daemon
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/levee/levee/actions/audit"
+	"github.com/levee/levee/actions/audit/sqliteaudit"
+	"github.com/levee/levee/actions/store"
+	"github.com/levee/levee/actions/store/sqlitestore"
+	"github.com/levee/levee/internal/admin"
+	"github.com/levee/levee/internal/config"
+)
+
+const (
+	decisionsFile = "decisions.db"
+	auditFile     = "audit.db"
+	hashKeyFile   = "hash.key"
+
+	privateFolder, privateFile = 0o700, 0o600
+	// lockWait outlasts an operator command's look at the lock.
+	lockWait = 300 * time.Millisecond
+)
+
+// ErrFolderInUse is wrapped by the error for a data folder that another levee holds.
+var ErrFolderInUse = errors.New("another levee is running on the data folder")
+
+// folder is the locked data folder, with its keys and databases.
+type folder struct {
+	path string
+	lock *flock.Flock
+	keys *audit.Keys
+	// secret is the core's.
+	secret []byte
+	tokens []string
+
+	store store.Store
+	audit audit.Log
+}
+
+func openFolder(settings *config.Config, log *slog.Logger) (*folder, error) {
+	path, err := filepath.Abs(settings.DataDir)
+	if err == nil {
+		err = makePrivate(path, log)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("data folder: %w; choose another with --data", err)
+	}
+	f := &folder{path: path}
+	if err := f.takeLock(); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(f.remove(admin.AddressFile), f.loadKeys(settings.Audit), f.loadTokens(settings.Admin)); err != nil {
+		return nil, errors.Join(err, f.close())
+	}
+	return f, nil
+}
+
+// makePrivate leaves the mode of a folder that already has files, since it may serve others too.
+func makePrivate(path string, log *slog.Logger) error {
+	if err := os.MkdirAll(path, privateFolder); err != nil {
+		return err
+	}
+	info, err := os.Stat(path)
+	if err != nil || info.Mode().Perm()&^privateFolder == 0 || runtime.GOOS == "windows" {
+		return err
+	}
+	if entries, err := os.ReadDir(path); err != nil || len(entries) > 0 || os.Chmod(path, privateFolder) != nil {
+		log.Warn("other users have access to the data folder; levee's files in it are private, but chmod 700 is safer", "data", path)
+	}
+	return nil
+}
+
+func (f *folder) file(name string) string { return filepath.Join(f.path, name) }
+
+func (f *folder) takeLock() error {
+	ctx, cancel := context.WithTimeout(context.Background(), lockWait)
+	defer cancel()
+	f.lock = flock.New(f.file(admin.LockFile))
+	_, err := f.lock.TryLockContext(ctx, lockWait/20)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("%w %s; stop it, or give this one a folder of its own with --data", ErrFolderInUse, f.path)
+	}
+	if err != nil {
+		return fmt.Errorf("lock the data folder: %w", err)
+	}
+	return nil
+}
+
+func (f *folder) loadKeys(settings config.Audit) (err error) {
+	key := []byte(settings.HashKey.Reveal())
+	if len(key) == 0 {
+		if key, err = audit.LoadOrCreateKey(f.file(hashKeyFile)); err != nil {
+			return err
+		}
+	}
+	var retired [][]byte
+	for _, old := range settings.RetiredHashKeys {
+		retired = append(retired, []byte(old.Reveal()))
+	}
+	if f.keys, err = audit.NewKeys(key, retired...); err != nil {
+		return fmt.Errorf("audit.hash_key: %w", err)
+	}
+	mac := hmac.New(sha256.New, key)
+	mac.Write([]byte("core secret"))
+	f.secret = mac.Sum(nil)
+	return nil
+}
+
+// loadTokens never writes a configured token down. Beside one, the folder's own token still serves
+// the commands on this host, but is new at each start, so that a copy made earlier stops working.
+func (f *folder) loadTokens(settings config.Admin) error {
+	if configured := settings.Token.Reveal(); configured != "" {
+		f.tokens = append(f.tokens, configured)
+		if err := f.remove(admin.TokenFile); err != nil {
+			return err
+		}
+	}
+	token, err := audit.LoadOrCreateKey(f.file(admin.TokenFile))
+	f.tokens = append(f.tokens, string(token))
+	return err
+}
+
+func (f *folder) openDatabases() (err error) {
+	if f.store == nil {
+		f.store, err = sqlitestore.Open(f.file(decisionsFile))
+	}
+	if f.audit == nil && err == nil {
+		f.audit, err = sqliteaudit.Open(f.file(auditFile))
+	}
+	return err
+}
+
+func (f *folder) publishAddress(url string) error {
+	return f.replace(admin.AddressFile, []byte(url+"\n"), "")
+}
+
+// replace writes a file whole or not at all. If keepAs is given, the old file gets that name.
+func (f *folder) replace(name string, data []byte, keepAs string) error {
+	draft := f.file(name + ".tmp")
+	if err := writeSynced(draft, data); err != nil {
+		os.Remove(draft)
+		return err
+	}
+	if keepAs != "" {
+		if err := os.Rename(f.file(name), f.file(keepAs)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	if err := os.Rename(draft, f.file(name)); err != nil || runtime.GOOS == "windows" {
+		return err
+	}
+	dir, err := os.Open(f.path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
+
+func writeSynced(path string, data []byte) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, privateFile)
+	if err != nil {
+		return err
+	}
+	if _, err = file.Write(data); err == nil {
+		err = file.Sync()
+	}
+	return errors.Join(err, file.Close())
+}
+
+func (f *folder) remove(name string) error {
+	if err := os.Remove(f.file(name)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+func (f *folder) close() error {
+	err := f.remove(admin.AddressFile)
+	if f.audit != nil {
+		err = errors.Join(err, f.audit.Close())
+	}
+	if f.store != nil {
+		err = errors.Join(err, f.store.Close())
+	}
+	return errors.Join(err, f.lock.Close())
+}

@@ -1,0 +1,259 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/levee/levee/actions"
+	"github.com/levee/levee/actions/store"
+	"github.com/levee/levee/schemas"
+)
+
+const (
+	// With slowRows waiting, the sources are held back for a disk that works.
+	slowRows = 8192
+	// maxRows is what may pile up while the disk fails. Further outcomes are lost.
+	maxRows = 65536
+	// stallTime is how long a write may take before the disk counts as failing.
+	stallTime = 30 * time.Second
+	// The waits between attempts double from firstRetry to lastRetry, which gives about a minute in all.
+	maxAttempts           = 18
+	firstRetry, lastRetry = 100 * time.Millisecond, 5 * time.Second
+)
+
+var errQueueFull = errors.New("too many writes are waiting for the disk")
+
+// job is one outcome on its way to disk.
+type job struct {
+	actions.Outcome
+	// whole says that Change.Put holds every decision, so that the store's others are stale.
+	whole bool
+	// done, if set, gets the result of the first attempt.
+	done chan<- error
+}
+
+func (j *job) rows() int {
+	return max(len(j.Entries), len(j.Change.Put)+len(j.Change.Lift), len(j.Change.Standings))
+}
+
+func (j *job) tell(err error) {
+	if j.done != nil {
+		j.done <- err
+		j.done = nil
+	}
+}
+
+// journal writes outcomes in their order, to the audit and then to the store. A crash between the two
+// is mended when the lines are read again; the other way round it would leave a decision without a record.
+type journal struct {
+	folder *folder
+	log    *slog.Logger
+	now    func() time.Time
+	// retryWait gives the pause after so many failed attempts.
+	retryWait func(failures int) time.Duration
+	// wake tells the writer of a job, and room tells the core of finished ones.
+	wake, room chan struct{}
+
+	mu    sync.Mutex
+	queue []job
+	state journalState
+}
+
+type journalState struct {
+	rows         int
+	writingSince time.Time
+	failure      error
+	// behind says that changes were lost, and no whole job has been queued since.
+	behind bool
+	// gaps counts the times that anything was lost, and lost the audit records.
+	errors, gaps, lost uint64
+}
+
+func newJournal(folder *folder, log *slog.Logger, now func() time.Time) *journal {
+	return &journal{
+		folder: folder, log: log, now: now, wake: make(chan struct{}, 1), room: make(chan struct{}, 1),
+		retryWait: func(failures int) time.Duration { return min(firstRetry<<(failures-1), lastRetry) },
+	}
+}
+
+func nudge(signal chan<- struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
+}
+
+// add queues a job, and never waits.
+func (j *journal) add(next job) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	switch {
+	case j.state.rows >= maxRows || len(j.queue) >= maxRows:
+		next.tell(errQueueFull)
+		if next.rows() > 0 {
+			j.state.lose(len(next.Entries))
+		}
+		return
+	case j.state.failure != nil:
+		if next.tell(j.state.failure); next.rows() == 0 && !next.whole {
+			return
+		}
+	}
+	j.state.rows += next.rows()
+	j.state.behind = j.state.behind && !next.whole
+	j.queue = append(j.queue, next)
+	nudge(j.wake)
+}
+
+// commit queues an outcome. The channel says whether it is durable, and with it all that came before.
+func (j *journal) commit(outcome actions.Outcome) <-chan error {
+	done := make(chan error, 1)
+	j.add(job{Outcome: outcome, done: done})
+	return done
+}
+
+func (s *journalState) lose(records int) {
+	s.behind = true
+	s.gaps++
+	s.lost += uint64(records)
+}
+
+// look gives the state, with a write that hangs as a failure.
+func (j *journal) look() journalState {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	state := j.state
+	if taken := j.now().Sub(state.writingSince); state.failure == nil && !state.writingSince.IsZero() && taken > stallTime {
+		state.failure = fmt.Errorf("a write has not ended after %s", taken.Round(time.Second))
+	}
+	return state
+}
+
+func (j *journal) update(change func(*journalState)) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	change(&j.state)
+}
+
+// run writes until stop is closed and the queue is empty.
+func (j *journal) run(stop <-chan struct{}) {
+	for stopping := false; !stopping; {
+		select {
+		case <-j.wake:
+		case <-stop:
+			stopping = true
+		}
+		j.mu.Lock()
+		group := j.queue
+		j.queue = nil
+		j.mu.Unlock()
+		if len(group) > 0 {
+			j.write(group, stop)
+			nudge(j.room)
+		}
+	}
+}
+
+// write stores a group of jobs, or gives it up.
+func (j *journal) write(group []job, stop <-chan struct{}) {
+	var records []schemas.AuditRecord
+	rows, whole := 0, false
+	for i := range group {
+		rows, whole = rows+group[i].rows(), whole || group[i].whole
+		for k := range group[i].Entries {
+			entry := &group[i].Entries[k]
+			records = append(records, j.folder.keys.Record(entry.Kind, &entry.Decision))
+		}
+	}
+	if rows == 0 && !whole {
+		// Nothing is written, so nothing is learned about the disk.
+		failure := j.look().failure
+		for i := range group {
+			group[i].tell(failure)
+		}
+		return
+	}
+	defer j.update(func(s *journalState) { s.rows -= rows })
+	for attempt := 1; ; attempt++ {
+		j.update(func(s *journalState) { s.writingSince = j.now() })
+		var err error
+		if len(records) > 0 {
+			err = j.folder.audit.Append(context.Background(), records)
+		}
+		if err == nil {
+			records, err = nil, j.apply(group)
+		}
+		if j.settle(group, err); err == nil {
+			return
+		}
+		if attempt == maxAttempts || !pause(j.retryWait(attempt), stop) {
+			j.update(func(s *journalState) { s.lose(len(records)) })
+			j.log.Error("gave up on a write", "lost_audit_records", len(records), "error", err)
+			return
+		}
+	}
+}
+
+func pause(length time.Duration, stop <-chan struct{}) (ended bool) {
+	select {
+	case <-time.After(length):
+		return true
+	case <-stop:
+		return false
+	}
+}
+
+// settle notes how an attempt went, and tells those who wait for it.
+func (j *journal) settle(group []job, err error) {
+	j.mu.Lock()
+	failedBefore := j.state.failure != nil
+	j.state.failure, j.state.writingSince = err, time.Time{}
+	if err != nil {
+		j.state.errors++
+		for i := range j.queue {
+			j.queue[i].tell(err)
+		}
+	}
+	j.mu.Unlock()
+	for i := range group {
+		group[i].tell(err)
+	}
+	if err != nil && !failedBefore {
+		j.log.Error("storage is failing; detection goes on, and writes are retried", "error", err)
+	} else if err == nil && failedBefore {
+		j.log.Info("storage works again")
+	}
+}
+
+// apply merges the group's changes into one that has the effect of each in turn.
+func (j *journal) apply(group []job) error {
+	var merged store.Change
+	lifted := map[string]bool{}
+	for i := range group {
+		if group[i].whole {
+			stored, err := j.folder.store.Load(context.Background(), j.now())
+			if err != nil {
+				return err
+			}
+			for k := range stored.Decisions {
+				lifted[stored.Decisions[k].ID] = true
+			}
+		}
+		change := &group[i].Change
+		for k := range change.Put {
+			delete(lifted, change.Put[k].ID)
+		}
+		for _, id := range change.Lift {
+			lifted[id] = true
+		}
+		merged.Put, merged.Standings = append(merged.Put, change.Put...), append(merged.Standings, change.Standings...)
+	}
+	merged.Lift = slices.Collect(maps.Keys(lifted))
+	return j.folder.store.Apply(context.Background(), merged)
+}

@@ -1,0 +1,153 @@
+package daemon
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/levee/levee/actions"
+	"github.com/levee/levee/collector/live"
+	"github.com/levee/levee/internal/admin"
+	"github.com/levee/levee/internal/pipeline"
+)
+
+const tickEvery = 250 * time.Millisecond
+
+// loopState belongs to the core's goroutine.
+type loopState struct {
+	core        *pipeline.Core
+	checkpoints checkpoints
+	ledger      ledger
+	// lastEvent is when an event last came, or when levee started.
+	lastEvent time.Time
+	pruneAt   time.Time
+	// warnedAt says when each warning was last logged.
+	warnedAt map[string]time.Time
+}
+
+func (l *loopState) init(core *pipeline.Core, head checkpointHead, feeds []*feed, now time.Time) {
+	l.core, l.lastEvent, l.pruneAt, l.warnedAt = core, now, now.Add(firstPrune), map[string]time.Time{}
+	l.ledger.made = map[admin.DecisionKind]uint64{}
+	l.checkpoints = checkpoints{positions: map[string]*live.Positions{}, latest: checkpointResult{at: head.At}, modelled: modelled(core.Stats())}
+	for _, f := range feeds {
+		if positions := head.Positions[f.Name()]; positions != nil {
+			l.checkpoints.positions[f.Name()] = positions
+		}
+	}
+}
+
+func modelled(stats pipeline.Stats) (sites int) {
+	for _, site := range stats.Sites {
+		if site.ModelClients > 0 {
+			sites++
+		}
+	}
+	return sites
+}
+
+// runCore is the core's goroutine. Select picks fairly, so a request waits for a few batches, never for a backlog.
+func (d *Daemon) runCore(sourcesDone <-chan struct{}) {
+	ticker := time.NewTicker(tickEvery)
+	defer ticker.Stop()
+	for {
+		deliveries := d.deliveries
+		if state := d.journal.look(); state.rows >= slowRows && state.failure == nil {
+			deliveries = nil
+		}
+		select {
+		case next := <-deliveries:
+			d.consume(next)
+		case request := <-d.requests:
+			d.loop.core.SetWall(d.now())
+			request()
+		case <-ticker.C:
+			d.tick()
+		case result := <-d.loop.checkpoints.writing:
+			d.endCheckpoint(result)
+			d.publish(false)
+		case <-d.journal.room:
+		case <-sourcesDone:
+			return
+		}
+	}
+}
+
+// onCore runs work between two batches. With an error it has not run, and never will.
+func (d *Daemon) onCore(ctx context.Context, work func(core *pipeline.Core)) error {
+	done := make(chan struct{})
+	select {
+	case d.requests <- func() { work(d.loop.core); close(done) }:
+		<-done
+		return nil
+	case <-d.stopped:
+		return admin.Errorf(http.StatusServiceUnavailable, "levee is stopping")
+	case <-ctx.Done():
+		return admin.Errorf(http.StatusServiceUnavailable, "levee is starting or too busy to answer; try again")
+	}
+}
+
+func (d *Daemon) consume(next delivery) {
+	l, batch, now := &d.loop, &next.batch, d.now()
+	l.core.SetWall(now)
+	for i := range batch.Events {
+		l.core.Process(&batch.Events[i])
+	}
+	if len(batch.Events) > 0 {
+		l.lastEvent, l.checkpoints.dirty = now, true
+	}
+	if batch.Positions != nil {
+		l.checkpoints.positions[batch.Source], l.checkpoints.dirty = batch.Positions, true
+	}
+	d.handOver()
+	next.feed.consumed()
+}
+
+func (d *Daemon) handOver() {
+	if d.loop.core.Pending() {
+		d.journal.add(job{Outcome: d.take()})
+	}
+}
+
+// take gives the core's outcome, once it is counted and logged.
+func (d *Daemon) take() actions.Outcome {
+	outcome := d.loop.core.Take()
+	if len(outcome.Entries) > 0 {
+		d.loop.checkpoints.dirty = true
+	}
+	d.enter(&outcome)
+	return outcome
+}
+
+func (d *Daemon) tick() {
+	l, now := &d.loop, d.now()
+	l.core.SetWall(now)
+	sources, waiting := d.describeSources(now)
+	switch {
+	case !waiting:
+		l.core.Idle(now.Sub(l.lastEvent))
+	case !l.core.Now().IsZero():
+		// Lines that wait are no silence. Before the first, Idle would drop the decisions that they have already led to.
+		l.core.Idle(0)
+	}
+	d.handOver()
+	d.mendStore()
+	d.logOmissions(now)
+	snapshot := d.publish(false)
+	d.logWarnings(d.warnings(snapshot, sources, now), now)
+	d.checkpointIfDue(now, modelled(snapshot.stats))
+	if !now.Before(l.pruneAt) {
+		l.pruneAt = now.Add(pruneEvery)
+		nudge(d.pruneDue)
+	}
+}
+
+// mendStore writes all decisions anew after some changes were lost. It also finds out when the disk works again.
+func (d *Daemon) mendStore() {
+	if state := d.journal.look(); state.behind && state.rows == 0 {
+		whole := job{whole: true}
+		for decision := range d.loop.core.Held() {
+			whole.Change.Put = append(whole.Change.Put, *decision)
+		}
+		d.journal.add(whole)
+	}
+}

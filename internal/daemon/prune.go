@@ -1,0 +1,34 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/levee/levee/internal/sqlite"
+)
+
+// The first prune comes soon, so that a levee that is often restarted prunes too.
+const firstPrune, pruneEvery = 5 * time.Minute, time.Hour
+
+// prune erases what has expired, each time the core says that it is due.
+func (d *Daemon) prune(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-d.pruneDue:
+		}
+		now := d.now()
+		var problem error
+		for _, err := range []error{d.folder.store.Prune(ctx, now), d.folder.audit.Prune(ctx, now.Add(-d.settings.Load().Audit.Retention))} {
+			if err == nil || ctx.Err() != nil {
+				continue
+			}
+			if problem = err; !errors.Is(err, sqlite.ErrReaderActive) {
+				d.journal.update(func(s *journalState) { s.errors++ })
+			}
+		}
+		d.pruneProblem.Store(&problem)
+	}
+}

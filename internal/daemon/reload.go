@@ -1,0 +1,63 @@
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/levee/levee/internal/admin"
+	"github.com/levee/levee/internal/pipeline"
+)
+
+func (d *Daemon) watchHangups(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-d.options.Hangups:
+			_, _ = d.Reload(ctx) // It logs its own problems.
+		}
+	}
+}
+
+// Reload implements [admin.Backend]. It changes all the settings that can change, or none.
+func (d *Daemon) Reload(ctx context.Context) (admin.Reload, error) {
+	d.reloading.Lock()
+	defer d.reloading.Unlock()
+	running := d.settings.Load()
+	fresh, err := d.options.Reload()
+	if err != nil {
+		return d.refuseReload(err)
+	}
+	next, needRestart := running.Reloaded(fresh)
+	ranges, err := pipeline.CrawlerRanges(&next)
+	if err != nil {
+		return d.refuseReload(fmt.Errorf("crawler ranges: %w", err))
+	}
+	result := admin.Reload{At: d.now().UTC(), NeedRestart: needRestart}
+	if err := d.onCore(ctx, func(core *pipeline.Core) {
+		core.Configure(&next, ranges)
+		d.settings.Store(&next)
+		d.lastReload.Store(&result)
+	}); err != nil {
+		return admin.Reload{}, err
+	}
+	d.log.Info("reloaded", "crawler_ranges", ranges.Len())
+	if len(needRestart) > 0 {
+		d.log.Warn("some keys keep their old values until a restart", "keys", strings.Join(needRestart, ", "))
+	}
+	if modeOf(&next) != modeOf(running) {
+		d.announceMode()
+	}
+	return result, nil
+}
+
+func (d *Daemon) refuseReload(err error) (admin.Reload, error) {
+	result := admin.Reload{At: d.now().UTC(), Problems: strings.Split(err.Error(), "\n"), NeedRestart: d.lastReload.Load().NeedRestart}
+	for _, problem := range result.Problems {
+		d.log.Error("the reload failed, so the old settings hold", "problem", problem)
+	}
+	d.lastReload.Store(&result)
+	return result, admin.Errorf(http.StatusUnprocessableEntity, "the reload failed, so the old settings hold:\n%v", err)
+}

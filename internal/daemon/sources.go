@@ -1,0 +1,116 @@
+package daemon
+
+import (
+	"context"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/levee/levee/collector"
+	"github.com/levee/levee/collector/live"
+	"github.com/levee/levee/internal/config"
+	"github.com/levee/levee/internal/pipeline"
+)
+
+// historyBytes is how much of a file is read at the first start.
+const historyBytes = 4 << 20
+
+// openFeeds opens every source, or none.
+func (d *Daemon) openFeeds(head checkpointHead) (feeds []*feed, err error) {
+	settings := d.settings.Load()
+	input := func(own *config.Input) collector.Options {
+		if own == nil {
+			own = &settings.Input
+		}
+		return pipeline.CollectorOptions(*own, settings.TrustedProxies)
+	}
+	keep := func(source live.Source, problem error) {
+		if problem == nil {
+			feeds = append(feeds, newFeed(source, head, d.now()))
+		} else if err == nil {
+			err = problem
+		}
+	}
+	for _, source := range settings.Sources.Tail {
+		path := absolute(source.Path)
+		// A file that both a flag and the config name must not count twice.
+		if name := "tail " + path; !slices.ContainsFunc(feeds, func(f *feed) bool { return f.Name() == name }) {
+			keep(live.NewTail(live.TailOptions{Path: path, Input: input(source.Input), Resume: head.Positions[name], History: historyBytes}))
+		}
+	}
+	for _, source := range settings.Sources.Syslog {
+		keep(live.NewSyslog(live.SyslogOptions{Listen: source.Listen, Senders: source.Senders, Input: input(source.Input)}))
+	}
+	for _, source := range settings.Sources.HTTP {
+		keep(live.NewHTTP(live.HTTPOptions{
+			Listen: source.Listen, Token: source.Token.Reveal(), TLSCert: source.TLSCert, TLSKey: source.TLSKey, Input: input(source.Input),
+		}))
+	}
+	if d.options.Stdin != nil {
+		keep(live.NewStream("stdin", d.options.Stdin, input(nil)))
+	}
+	if err != nil {
+		for _, f := range feeds {
+			if closer, ok := f.Source.(io.Closer); ok {
+				closer.Close()
+			}
+		}
+		return nil, err
+	}
+	return feeds, nil
+}
+
+// absolute lets a file's saved position be found from any working directory.
+// A pattern stays as it is where the directory's own name would read as part of it.
+func absolute(pattern string) string {
+	const wildcards = "*?["
+	here, err := filepath.Abs(".")
+	if err != nil || filepath.IsAbs(pattern) || strings.ContainsAny(here, wildcards) && strings.ContainsAny(pattern, wildcards) {
+		return filepath.Clean(pattern)
+	}
+	return filepath.Join(here, pattern)
+}
+
+// runFeeds starts the sources. The channel is closed once the context has ended and all have delivered their last.
+func (d *Daemon) runFeeds(ctx context.Context) <-chan struct{} {
+	var group sync.WaitGroup
+	for _, f := range d.feeds {
+		d.log.Info("reading", "source", f.label)
+		group.Go(func() {
+			err := f.Run(ctx, func(batch live.Batch) error {
+				d.deliver(f, batch)
+				return nil
+			})
+			if ctx.Err() != nil {
+				return
+			}
+			if f.end(err); err != nil {
+				d.log.Error("a source has failed", "source", f.label, "error", err)
+			} else {
+				d.log.Info("a source has ended; levee runs until it is stopped", "source", f.label)
+			}
+		})
+	}
+	done := make(chan struct{})
+	go func() {
+		<-ctx.Done()
+		d.stopping.Store(true)
+		group.Wait()
+		close(done)
+	}()
+	return done
+}
+
+// deliver blocks until the core takes the batch, which it does for as long as any source runs.
+func (d *Daemon) deliver(f *feed, batch live.Batch) {
+	now := d.now()
+	for _, problem := range batch.Problems {
+		if f.problemLog.allows(now, problemsPerPeriod, problemPeriod) {
+			d.log.Warn("skipped a line", "source", f.label, "cause", problem.Cause, "shape", problem.Sample)
+		}
+	}
+	f.offered(&batch, now)
+	d.deliveries <- delivery{f, batch}
+}

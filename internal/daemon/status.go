@@ -1,0 +1,145 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/levee/levee/internal/admin"
+	"github.com/levee/levee/internal/pipeline"
+	"github.com/levee/levee/schemas"
+)
+
+const (
+	// maxLag is the lag from which levee is not ready.
+	maxLag = time.Minute
+	// statusWait is how long a status waits for the core before it makes do with the latest snapshot.
+	statusWait = time.Second
+)
+
+// snapshot is what the core's goroutine last said of itself. It never changes.
+type snapshot struct {
+	stats         pipeline.Stats
+	made, inForce []admin.DecisionCount
+	countedAt     time.Time
+	history
+	checkpoint checkpointResult
+}
+
+// publish makes a new snapshot. Counting the decisions in force means walking them all, so it is done
+// only on request, and then only if they have changed or a second has passed.
+func (d *Daemon) publish(recount bool) *snapshot {
+	l, now := &d.loop, d.now()
+	next := &snapshot{stats: l.core.Stats(), made: listCounts(l.ledger.made), history: l.ledger.history, checkpoint: l.checkpoints.latest}
+	if last := d.snapshot.Load(); last != nil {
+		next.inForce, next.countedAt = last.inForce, last.countedAt
+	}
+	if recount && (l.ledger.changed || now.Sub(next.countedAt).Abs() >= time.Second) {
+		counts := map[admin.DecisionKind]uint64{}
+		for decision := range l.core.Held() {
+			if decision.Expires.After(now) {
+				counts[kindOf(decision)]++
+			}
+		}
+		next.inForce, next.countedAt, l.ledger.changed = listCounts(counts), now, false
+	}
+	d.snapshot.Store(next)
+	return next
+}
+
+func listCounts(counts map[admin.DecisionKind]uint64) []admin.DecisionCount {
+	list := make([]admin.DecisionCount, 0, len(counts))
+	for kind, count := range counts {
+		list = append(list, admin.DecisionCount{DecisionKind: kind, Count: count})
+	}
+	slices.SortFunc(list, func(a, b admin.DecisionCount) int {
+		order := cmp.Or(cmp.Compare(a.Site, b.Site), cmp.Compare(b.Action, a.Action))
+		if order != 0 || a.Observed == b.Observed {
+			return order
+		}
+		if a.Observed {
+			return 1
+		}
+		return -1
+	})
+	return list
+}
+
+// NotReady implements [admin.Backend].
+func (d *Daemon) NotReady() []string {
+	latest := d.snapshot.Load()
+	if latest == nil {
+		return []string{"starting"}
+	}
+	sources, _ := d.describeSources(d.now())
+	return d.notReady(latest, sources)
+}
+
+func (d *Daemon) notReady(latest *snapshot, sources []sourceReport) (reasons []string) {
+	if d.stopping.Load() {
+		reasons = append(reasons, "stopping")
+	}
+	for i := range sources {
+		source := &sources[i]
+		if source.failure != nil {
+			reasons = append(reasons, fmt.Sprintf("%s has failed: %v", source.Name, source.failure))
+		}
+		if source.LagSeconds >= maxLag.Seconds() {
+			reasons = append(reasons, fmt.Sprintf("%s has a lag of %.0f seconds", source.Name, source.LagSeconds))
+		}
+	}
+	if err := cmp.Or(d.journal.look().failure, latest.checkpoint.err); err != nil {
+		reasons = append(reasons, fmt.Sprintf("storage is failing: %v", err))
+	}
+	return reasons
+}
+
+// Status implements [admin.Backend].
+func (d *Daemon) Status(ctx context.Context) admin.Status {
+	ctx, cancel := context.WithTimeout(ctx, statusWait)
+	defer cancel()
+	stale := d.onCore(ctx, func(*pipeline.Core) { d.publish(true) }) != nil
+	latest, settings, now := d.snapshot.Load(), d.settings.Load(), d.now()
+	status := admin.Status{
+		Time: now.UTC(), Started: d.started.UTC(), DataDir: d.folder.path, Mode: modeOf(settings), Reload: *d.lastReload.Load(),
+		Warnings: []string{}, Sources: []admin.Source{},
+	}
+	if latest == nil {
+		status.NotReady = []string{"starting"}
+		return status
+	}
+	sources, _ := d.describeSources(now)
+	status.NotReady = d.notReady(latest, sources)
+	status.Ready = len(status.NotReady) == 0
+	for i := range sources {
+		status.Sources, status.LagSeconds = append(status.Sources, sources[i].Source), max(status.LagSeconds, sources[i].LagSeconds)
+	}
+	for _, warning := range d.warnings(latest, sources, now) {
+		status.Warnings = append(status.Warnings, warning.text)
+	}
+	if stale {
+		status.Warnings = append(status.Warnings, "the core is busy, so the counts of events and decisions may be out of date")
+	}
+	stats := &latest.stats
+	for _, site := range stats.Sites {
+		enforce := "off"
+		if ceiling := settings.Ceiling(site.Name); ceiling > schemas.Allow {
+			enforce = ceiling.String()
+		}
+		status.Sites = append(status.Sites, admin.Site{
+			Name: site.Name, Enforce: enforce, ModelClients: site.ModelClients,
+			BansLeft: site.BansLeft, BanBudget: settings.Ladder.BanBudget, Masked: site.Masked,
+		})
+	}
+	status.Events, status.Late, status.Skewed = stats.Events, stats.Late, stats.Skewed
+	status.Subjects, status.Evictions, status.Guards = stats.Subjects, stats.Evicted, stats.Refusals
+	status.Made, status.InForce, status.Expired, status.Alerts = latest.made, latest.inForce, latest.expired, latest.alertCount
+	journal := d.journal.look()
+	status.Storage = admin.Storage{
+		Errors: journal.errors, Lost: journal.lost, Queued: journal.rows,
+		CheckpointAt: latest.checkpoint.at.UTC(), CheckpointBytes: latest.checkpoint.bytes,
+	}
+	return status
+}
