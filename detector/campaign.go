@@ -146,6 +146,10 @@ func (j *Judge) convict(g *group, charged charge, tick int64, verdicts []Verdict
 			verdicts = append(verdicts, j.report(c, tick))
 		}
 	}
+	if byNetwork || g.harm == measure.Loading && charged.name != "reload" && charged.usual >= 1 {
+		// Honest strangers fall into this cluster too, such as readers with warm caches.
+		charged.minActs *= 2
+	}
 	for _, m := range g.members {
 		if !m.Reported && !m.Shared && m.answersFor(charged) {
 			m.Reported = true
@@ -159,6 +163,9 @@ func (j *Judge) convict(g *group, charged charge, tick int64, verdicts []Verdict
 // A person can reload a slow page a few times before its assets get going.
 func (m *member) answersFor(charged charge) bool {
 	const impatientSeconds = 5
+	if charged.name == "reload" && m.Reloads+roundingSlack < charged.minActs-1 {
+		return false
+	}
 	if m.Harm == measure.Loading && m.Last-m.First < impatientSeconds && !m.Churns {
 		return m.Acts >= 2*charged.minActs
 	}

@@ -15,6 +15,8 @@ const (
 	minLoadPerMinute, minSiteShare = 60, 0.05
 	// minFailuresPerMinute is the same for guesses, probes and stalls.
 	minFailuresPerMinute = 15
+	// impatientReloads is more full reloads in a minute than most of a crowd makes, even one that is waiting for news.
+	impatientReloads = 10
 )
 
 // horizons are how far back each kind of campaign is looked for, in seconds. Guessing pays even when slow.
@@ -128,6 +130,8 @@ func (j *Judge) chargeLoading(g *group, r *route) (charge, bool) {
 		return charge{name: "cache_busting", what: "asked for pages under made-up query parameters", minActs: 2}, true
 	case j.atLeast(g, minGroup) && bare && browser && j.model.Habits.ExpectsAssets() && g.median(reloads) >= 3.5:
 		return charge{name: "reload", what: "kept reloading a page as browsers that load none of its assets", minActs: 3}, true
+	case j.atLeast(g, minGroup) && bare && g.median(reloads) >= impatientReloads:
+		return charge{name: "reload", what: "kept reloading a page every few seconds", minActs: impatientReloads - 2}, true
 	case bare && browser && j.nobodyRenders(g, r, targets):
 		return charge{name: "crawl", what: "fetched pages as browsers that load none of their assets", minActs: 3}, true
 	}
@@ -161,8 +165,12 @@ func (j *Judge) overuses(p *measure.Profile) bool {
 func (j *Judge) chargeOverusing(g *group, r *route) (charge, bool) {
 	deep := r.Recent[measure.RouteDeepUses] + r.Recent[measure.RouteSuspects]
 	shallow := r.Recent[measure.RouteUses] - r.Recent[measure.RouteDeepUses] - r.Baseline[measure.RouteUses]
-	what := fmt.Sprintf("each used one route about %s times, where 19 in 20 of its users stop at %s",
-		number(g.median(acts)), number(j.model.Habits.Depths[g.members[0].Act.Routes[measure.OneRoute]].Uses))
+	usual := j.model.Habits.Depths[g.key]
+	what := fmt.Sprintf("each used one route about %s times, where 19 in 20 of its users stop at %s", number(g.median(acts)), number(usual.Uses))
+	if usual.Uses == 0 || g.median(acts) < 2*usual.Uses {
+		pace := g.median(func(m *member) float32 { return m.Use.PerMinute })
+		what = fmt.Sprintf("each used one route about %s times a minute, where 19 in 20 of its users stay under %s", number(pace), number(usual.PerMinute))
+	}
 	return charge{name: "overuse", what: what}, g.level == measure.OneRoute && j.atLeast(g, minGroup) && deep >= shallow && !j.model.Habits.Failing
 }
 

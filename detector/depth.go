@@ -1,6 +1,8 @@
 package detector
 
 import (
+	"cmp"
+
 	"github.com/levee/levee/internal/classify"
 	"github.com/levee/levee/internal/measure"
 )
@@ -21,8 +23,18 @@ const (
 	smallBytes, hugeBytes = 1000, 10 << 20
 )
 
-// depthCounts counts a route's users, and those who went beyond each of [measure.Depths].
-type depthCounts [len(measure.Depths)]float32
+// depthCounts counts a route's users who passed each milestone.
+type depthCounts [measure.NumMilestones]float32
+
+// within gives the lowest of a run of milestones that few users passed, or 0.
+func (c *depthCounts) within(first, last measure.Milestone, users float32) float32 {
+	for m := first; m <= last; m++ {
+		if c[m] <= users/20 {
+			return m.Uses()
+		}
+	}
+	return 0
+}
 
 // depthRecord is how a route learns its depth. Fields are exported for gob.
 type depthRecord struct {
@@ -47,20 +59,18 @@ func (d *depthRecord) endEpoch(known measure.Depth, second int64, frozen bool) m
 	if users < minUsers || users > depthUsers {
 		return known
 	}
-	var uses float32
-	for class := len(current) - 1; class > 0 && d.Settled[class] <= users/20; class-- {
-		uses = measure.Depths[class]
+	fresh := measure.Depth{
+		Uses:      d.Settled.within(measure.Over2, measure.Over16, users),
+		PerMinute: d.Settled.within(measure.Over4AMinute, measure.Over8AMinute, users),
+		Since:     cmp.Or(known.Since, second),
 	}
-	if deeper := known.Uses > 0 && (uses == 0 || uses > known.Uses); !deeper {
+	rose := func(from, to float32) bool { return from > 0 && (to == 0 || to > from) }
+	if !rose(known.Uses, fresh.Uses) && !rose(known.PerMinute, fresh.PerMinute) {
 		d.Rising = 0
 	} else if d.Rising++; d.Rising < risingEpochs {
 		return known
 	}
-	if known.Uses == 0 {
-		known.Since = second
-	}
-	known.Uses = uses
-	return known
+	return fresh
 }
 
 // overuse is how much of a route is too much for a kind of use, in multiples of the route's depth.
@@ -81,9 +91,12 @@ type usage struct {
 	bytes          int64
 }
 
+func (u usage) isTimed() bool   { return u.Timed >= 0.6*(u.Count-2) }
+func (u usage) isFailing() bool { return u.Failed >= u.Count/2 }
+
 // bounds gives the bounds of a use, or false for what apps and open tabs do: small answers on a timer, or to the same question.
 func (u usage) bounds() (overuse, bool) {
-	same, timed, failing := u.Same >= u.Count/2, u.Timed >= 0.6*(u.Count-2), u.Failed >= u.Count/2
+	same, timed, failing := u.Same >= u.Count/2, u.isTimed(), u.isFailing()
 	tool := u.claim != classify.Browser
 	switch small := u.bytes < smallBytes; {
 	case small && (timed || same && !u.write), same && failing && !u.write:
@@ -106,7 +119,11 @@ func (u usage) bounds() (overuse, bool) {
 // tooDeepTogether reports whether a use counts towards a campaign.
 func (u usage) tooDeepTogether(usual measure.Depth, tolerance float32) bool {
 	bounds, ok := u.bounds()
-	return ok && u.Exceeds(usual, bounds.together*tolerance) && u.PerMinute >= bounds.pace
+	if ok && u.Exceeds(usual, bounds.together*tolerance) && u.PerMinute >= bounds.pace {
+		return true
+	}
+	// Apps go deep into what they poll, but they keep time, and to much the same pace.
+	return !u.browsed && !u.write && !u.isTimed() && !u.isFailing() && u.Outpaces(usual, 3*tolerance)
 }
 
 // tooDeepAlone gives the bounds that a use has broken by itself, if any.

@@ -89,7 +89,7 @@ func (r *route) learnHabits(key uint64, tally *measure.Tally, frozen bool, habit
 		}
 	}
 	if r.Second/epochSeconds != r.Depth.Epoch {
-		if depth := r.Depth.endEpoch(habits.Depths[key], r.Second, frozen); depth.Uses > 0 {
+		if depth := r.Depth.endEpoch(habits.Depths[key], r.Second, frozen); depth.Uses+depth.PerMinute > 0 {
 			habits.Depths[key] = depth
 		} else {
 			delete(habits.Depths, key)

@@ -47,6 +47,12 @@ func keepsFetching(s *measure.Subject, span measure.Span) bool {
 	return isSustained(s, span) && s.Count(measure.Dynamic, span) >= 0.8*s.Count(measure.Requests, span)
 }
 
+// neverReads is what gives away a headless browser, which loads every asset.
+func neverReads(s *measure.Subject, _ measure.Span) bool {
+	const pagesPerMinute, minBusySeconds = 20, 90
+	return s.Browsed && s.Count(measure.Pages, measure.Minute) >= pagesPerMinute && s.Count(measure.BusySeconds, measure.Quarter) >= minBusySeconds
+}
+
 func isSustained(s *measure.Subject, span measure.Span) bool {
 	const minBusySeconds = 12
 	return s.Count(measure.BusySeconds, span) >= minBusySeconds*float32(span*span)
@@ -71,6 +77,10 @@ var rules = [...]rule{
 		detector: "flood", name: "pages", counter: measure.Pages, what: "requests for full pages, with hardly any of their assets",
 		feature: measure.PagesPerMinute, honestSlack: 3, holds: keepsFetching,
 		limit: thresholds{0, 150}, challenge: thresholds{0, 400, 2400}, ban: thresholds{0, 1200}, unusual: thresholds{0, 25, 120},
+	},
+	{
+		detector: "flood", name: "tireless", counter: measure.Pages, what: "requests for full pages, without ever stopping to read",
+		feature: measure.PagesPerQuarter, honestSlack: 1, holds: neverReads, unusual: thresholds{0, 0, 50},
 	},
 	{
 		detector: "flood", name: "rate", counter: measure.Dynamic, what: "requests, not counting assets",

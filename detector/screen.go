@@ -248,7 +248,7 @@ func (sc *Screen) confirm(b breach, step *measure.Step, model *Model) breach {
 // testDepth gives the breach of a sender that goes far deeper into a route than its users do.
 func (sc *Screen) testDepth(step *measure.Step, model *Model) breach {
 	s, use := step.Subject, step.Use
-	if use == nil || use.Class < 3 || model.Habits.Failing || use.PerMinute < measure.MainUseShare*s.Count(measure.BusySeconds, measure.Minute) {
+	if use == nil || use.Reached&(1<<measure.Over8) == 0 || model.Habits.Failing || use.PerMinute < measure.MainUseShare*s.Count(measure.BusySeconds, measure.Minute) {
 		return breach{}
 	}
 	usual := model.Habits.Depths[step.Routes[measure.OneRoute]]

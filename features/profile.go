@@ -133,8 +133,8 @@ func harmOf(s *state, entry *settling, habits *measure.Habits) (harm measure.Har
 	case marks.Has(measure.ServerErrors), marks.Has(measure.Redirects):
 		return 0, 0, false
 	}
-	again := s.Count(measure.Repeats, measure.Minute) + s.Count(measure.Busts, measure.Minute)
-	bare := !s.Renders() && marks.Has(measure.Pages) && (habits.ExpectsAssets() || entry.Act.Cell&measure.WithQuery != 0)
+	again := s.Count(measure.Repeats, measure.Minute)
+	bare := !s.Renders() && marks.Has(measure.Pages) && (habits.ExpectsAssets() || entry.Act.Cell&measure.WithQuery != 0 || again > 1)
 	return measure.Loading, max(s.Count(measure.Served, measure.Minute), again), bare || s.Churns(measure.Minute, habits)
 }
 
@@ -151,7 +151,7 @@ func pointOf(s *state, p *measure.Profile) (point [measure.NumTraits]float64) {
 	share := func(c measure.Counter) float64 { return float64(s.Share(c, measure.Requests, measure.Quarter)) }
 	point[measure.TraitWrites] = share(measure.Writes) / 2
 	point[measure.TraitErrors] = share(measure.ClientErrors)
-	point[measure.TraitRepeats] = share(measure.Repeats) + share(measure.Busts)
+	point[measure.TraitRepeats] = max(share(measure.Repeats), share(measure.Busts))
 	point[measure.TraitChurn] = share(measure.AgentChanges)
 	// A factor of about eight in size, or four in rate, is one neighbourhood's radius.
 	point[measure.TraitSize] = math.Log2(float64(max(p.Act.Bytes, 0)+64)) / 10

@@ -250,9 +250,10 @@ func (s *state) markRead(o *Observation, habits *measure.Habits, before recentRe
 	}
 	// Another agent asking for the same thing is another person, unless that person would have loaded assets.
 	known = known && (before.Voice == uint16(o.voice) || habits.ExpectsAssets() && !s.Renders())
-	same := known && before.Target == uint32(o.target)
+	marks.Set(measure.Busts, known && before.Target != uint32(o.target))
+	// A query that does not change the answer is only there to get past a cache.
+	same := known && (before.Target == uint32(o.target) || e.ResponseBytes >= minPageBytes && int64(before.Bytes) == e.ResponseBytes)
 	marks.Set(measure.Repeats, same)
-	marks.Set(measure.Busts, known && !same)
 	if o.method != methodRead || !o.succeeded() {
 		return marks
 	}
@@ -389,7 +390,7 @@ func (s *state) noteVisit(o *Observation, marks measure.Marks) {
 		return
 	}
 	s.Browsed = s.Browsed || marks.Has(measure.Assets) && s.Count(measure.Assets, measure.Minute) > 1.5
-	s.Established = s.Established || s.Browsed || signedIn || marks.Has(measure.Served) && s.hasHealthyHistory()
+	s.Established = s.Established || s.Browsed || signedIn || marks.Has(measure.Served) && o.Verdict < schemas.Challenge && s.hasHealthyHistory()
 }
 
 // hasHealthyHistory is how apps and API clients, which load no assets, become established.

@@ -1,6 +1,8 @@
 package features
 
 import (
+	"math/bits"
+
 	"github.com/levee/levee/internal/classify"
 	"github.com/levee/levee/internal/measure"
 )
@@ -60,15 +62,15 @@ func isSuspectWrite(marks measure.Marks) bool {
 // tallyUse counts a use, and reports whether it is deep enough for the judge to hear of its sender.
 func tallyUse(tally *measure.Tally, use *measure.Use, entered uint8, habits *measure.Habits) bool {
 	tally.Counts[measure.RouteUses]++
-	if entered > 0 {
-		tally.Users[entered-1]++
+	for ; entered != 0; entered &= entered - 1 {
+		tally.Users[bits.TrailingZeros8(entered)]++
 	}
-	if use.Class < 2 {
+	if use.Reached&(1<<measure.Over2) == 0 {
 		return false
 	}
 	usual := habits.Depths[tally.Routes[measure.OneRoute]]
-	if use.Exceeds(usual, 1.5) {
+	if use.Exceeds(usual, 1.5) || use.Outpaces(usual, 1.5) {
 		tally.Counts[measure.RouteDeepUses]++
 	}
-	return use.Exceeds(usual, 2.5)
+	return use.Exceeds(usual, 2.5) || use.Outpaces(usual, 2.5)
 }

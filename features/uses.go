@@ -19,7 +19,7 @@ func (o *Observation) isUse(marks measure.Marks) bool {
 }
 
 // noteUse counts a request as a use of its route, in the slot that it has or in place of the least used one.
-// It gives nil within the second of the last use. A class that the use has just entered is returned plus one.
+// It gives nil within the second of the last use. It also gives a bit for each milestone just passed.
 func (s *state) noteUse(o *Observation, marks measure.Marks) (use *measure.Use, entered uint8) {
 	key := uint32(mix(o.routes[measure.OneRoute], o.voice)) | 1
 	weight := func(u *measure.Use) float32 { return u.Count / (1 + float32(o.second-u.Second)/60) }
@@ -46,17 +46,15 @@ func (s *state) noteUse(o *Observation, marks measure.Marks) (use *measure.Use, 
 			*count++
 		}
 	}
-	const minTimerSeconds = 4
+	// Stamps are cut to the second, so a timer's gaps may differ by one. Gaps of a second or two do so by chance too.
 	drift := max(gap-int64(use.Gap), int64(use.Gap)-gap)
 	add(&use.Count, true)
 	add(&use.Failed, marks.Has(measure.ClientErrors) || marks.Has(measure.Resubmits))
 	add(&use.Same, use.Target == uint32(o.target))
-	add(&use.Timed, gap >= minTimerSeconds && drift <= 1+gap/20)
+	add(&use.Timed, gap >= 2 && drift == 0 || gap >= 4 && drift <= 1+gap/20)
 	use.PerMinute = use.PerMinute*fades[measure.Minute] + 1
 	use.Second, use.Gap, use.Target = o.second, uint16(gap), uint32(o.target)
-	if int(use.Class) < len(measure.Depths) && use.Count > measure.Depths[use.Class] {
-		use.Class++
-		entered = use.Class
-	}
+	entered = use.Passed() &^ use.Reached
+	use.Reached |= entered
 	return use, entered
 }

@@ -179,8 +179,8 @@ type Tally struct {
 	// Networks has a bit for each network seen.
 	Networks uint64
 	Counts   [NumRouteCounters]uint32
-	// Users counts the uses that went beyond each of [Depths].
-	Users [len(Depths)]uint32
+	// Users counts the uses that passed each milestone.
+	Users [NumMilestones]uint32
 }
 
 // Summary is what a shard's features hand to one site's judge at the end of a tick.

@@ -29,6 +29,9 @@ func TestAttacksAreStoppedAndBystandersAreNot(t *testing.T) {
 		"residential":  {sim.Readers, sim.Residential, 0.97, schemas.Challenge},
 		"stuffing":     {sim.Readers, sim.Stuffing, 0.95, schemas.Challenge},
 		"subnet scan":  {sim.Readers, sim.SubnetScan, 0.85, schemas.Challenge},
+		"subnet crawl": {sim.Readers, sim.SubnetCrawl, 0.95, schemas.Challenge},
+		"sleepers":     {sim.Readers, sim.Sleepers, 0.9, schemas.Challenge},
+		"API flood":    {sim.Apps, sim.APIFlood, 0.9, schemas.Challenge},
 		"API stuffing": {sim.Apps, sim.APIStuffing, 0.85, schemas.Challenge},
 		"enumerator":   {sim.Apps, sim.Enumerator, 0.95, schemas.Challenge},
 	} {
@@ -59,6 +62,8 @@ func TestHarmlessSurgesAreLeftAlone(t *testing.T) {
 		"release":        {sim.Readers, sim.Release, schemas.Allow},
 		"site outage":    {sim.Readers, sim.Outage, schemas.Allow},
 		"webhooks":       {sim.Readers, sim.Webhooks, schemas.Limit},
+		"carrier NAT":    {sim.Readers, sim.CarrierNAT, schemas.Allow},
+		"faster polling": {sim.Apps, sim.FasterPolling, schemas.Allow},
 		"stampede":       {sim.Apps, sim.Stampede, schemas.Allow},
 		"expired tokens": {sim.Apps, sim.ExpiredTokens, schemas.Allow},
 		"API outage":     {sim.Apps, sim.Outage, schemas.Allow},

@@ -86,6 +86,47 @@ func APIStuffing(w *World) {
 	}
 }
 
+// APIFlood is hundreds of addresses hammering what the apps poll, under the apps' own name.
+func APIFlood(w *World) {
+	for range 100 {
+		bot := w.Bot().As(appAgent)
+		for at := range w.Arrivals(Onset, End, 0.5) {
+			bot.Send(at, Request{Target: "/v1/inbox", Bytes: w.Size(300)})
+		}
+	}
+}
+
+// Sleepers each pay a real visit, and later all hammer the search.
+func Sleepers(w *World) {
+	for at := range w.Arrivals(0, End, 0.2) {
+		person := w.Person()
+		person.Open(at, "/")
+		person.Send(at+20, Request{Target: "/search?q=" + w.Word(), Referer: Origin + "/", Bytes: w.Size(14_000)})
+	}
+	for range 60 {
+		bot := w.Bot()
+		bot.Open(600*w.Float64(), w.Page())
+		for at := range w.Arrivals(Onset, End, 0.5) {
+			bot.Send(at, Request{Target: "/search?q=" + w.Word(), Referer: Origin + "/", Bytes: w.Size(14_000)})
+		}
+	}
+}
+
+// SubnetCrawl shares a crawl among the addresses of two /24s.
+func SubnetCrawl(w *World) {
+	for range 2 {
+		bytes := w.Address().As4()
+		for host := range byte(200) {
+			bot := w.Bot()
+			bytes[3] = host + 1
+			bot.Addr = netip.AddrFrom4(bytes)
+			for at := range w.Arrivals(Onset, End, 0.02) {
+				bot.Send(at, Request{Target: w.Page(), Referer: Origin + "/", Bytes: w.Size(24_000)})
+			}
+		}
+	}
+}
+
 // Enumerator walks an API's ids, most of which do not exist.
 func Enumerator(w *World) {
 	bot, id := w.Bot().As(appAgent), 100_000

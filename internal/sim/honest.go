@@ -1,6 +1,11 @@
 package sim
 
-import "fmt"
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+)
 
 const appAgent = "okhttp/4.12.0"
 
@@ -141,6 +146,30 @@ func ExpiredTokens(w *World) {
 		app.Send(at+0.3, Request{Method: "POST", Target: "/v1/sessions", Bytes: 420})
 		app.Send(at+0.6, Request{Target: "/v1/inbox", Bytes: w.Size(300)})
 	}
+}
+
+// FasterPolling is every app polling ten times as often, as during a live event.
+func FasterPolling(w *World) {
+	for range 100 {
+		app := w.Person().As(appAgent)
+		for at := range w.Beats(Onset, End, 3, 0.02) {
+			app.Send(at, Request{Target: "/v1/inbox", Bytes: w.Size(300)})
+		}
+	}
+}
+
+// CarrierNAT is a crowd behind a dozen addresses, on a site whose assets a CDN serves.
+func CarrierNAT(w *World) {
+	gateways := make([]netip.Addr, 12)
+	for i := range gateways {
+		gateways[i] = w.Address()
+	}
+	for at := range w.Arrivals(Onset, End, 5) {
+		person := w.Person()
+		person.Addr = gateways[w.IntN(len(gateways))]
+		person.Send(at, Request{Target: w.HotPage(), Referer: "https://portal.example/", Bytes: 24_000})
+	}
+	w.hits = slices.DeleteFunc(w.hits, func(hit Hit) bool { return strings.HasPrefix(hit.Path, "/static/") })
 }
 
 // Webhooks is a provider delivering a backlog from three addresses.
