@@ -61,6 +61,7 @@ func (f *replayFlags) run(ctx context.Context, e env, args []string) error {
 	if err != nil {
 		return err
 	}
+	limitMemory(settings.Limits)
 	var sink replay.Sink
 	var tally *report.Tally
 	switch {

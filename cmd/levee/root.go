@@ -91,8 +91,20 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
 	root.SetErr(e.stderr)
 	root.AddCommand(newReplayCommand(e), newParseCommand(e), newConfigCommand(e), newCrawlersCommand(e), newVersionCommand(e))
 	root.AddCommand(liveCommands(e)...)
+	refuseUnknownTopics(root)
 	markFailures(root)
 	return root
+}
+
+// refuseUnknownTopics makes help on a misspelt command wrong usage, which cobra lets pass.
+func refuseUnknownTopics(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	if help, _, err := root.Find([]string{"help"}); err == nil {
+		help.Args = func(_ *cobra.Command, topic []string) error {
+			_, _, err := root.Find(topic)
+			return err
+		}
+	}
 }
 
 // newGroup makes a command that only holds others. Left to cobra, a misspelt one would print the help and exit 0.

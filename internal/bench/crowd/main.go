@@ -4,13 +4,11 @@
 //
 //	go run ./internal/bench/crowd [-levee PATH] [-addresses N]
 //
-// The exit status is 1 if levee's peak memory reaches 1 GiB, or if challenges and bans on an abuser's own address
-// cover less than half of its requests.
+// The exit status is 1 if levee's peak memory reaches 1 GiB, or if the crowd hides an abuser: decisions on its own
+// address must stop some of its requests, and at least half as many as among so few addresses that none is evicted.
 package main
 
 import (
-	"bufio"
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -18,18 +16,18 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
-	"slices"
 	"syscall"
 	"time"
-
-	"github.com/levee/levee/schemas"
 )
 
-const maxPeakBytes = 1 << 30
+const (
+	maxPeakBytes     = 1 << 30
+	controlAddresses = 50_000
+)
 
 var (
 	errMemory = errors.New("peak memory reached 1 GiB")
-	errHidden = errors.New("less than half of its requests were stopped")
+	errHidden = errors.New("the crowd hid it")
 )
 
 func main() {
@@ -40,18 +38,33 @@ func main() {
 		fmt.Fprintf(os.Stderr, "usage: crowd [-levee PATH] [-addresses 1..%d]\n", maxAddresses)
 		os.Exit(2)
 	}
-	fmt.Printf("%d distinct addresses in an hour\n", *addresses)
-	abusers, found := newAbusers(), findings{}
-	err := measure(*addresses, abusers, func(r io.Reader) error { return found.read(r, abusers) }, *levee, "replay", "--output", "jsonl")
-	if err == nil || errors.Is(err, errMemory) {
-		// The report keeps more in memory than the stream of decisions does.
-		discard := func(r io.Reader) error { _, err := io.Copy(io.Discard, r); return err }
-		err = errors.Join(err, measure(*addresses, newAbusers(), discard, *levee, "replay", "--output", "text"), found.judge(os.Stdout, abusers))
-	}
-	if err != nil {
+	if err := compare(*levee, *addresses); err != nil {
 		fmt.Fprintln(os.Stderr, "crowd:", err)
 		os.Exit(1)
 	}
+}
+
+func compare(levee string, addresses int) error {
+	control, crowded := newTrial(), newTrial()
+	var failures []error
+	for _, run := range []struct {
+		addresses int
+		abusers   []*abuser
+		output    string
+		read      func(io.Reader) error
+	}{
+		{controlAddresses, control.abusers, "jsonl", control.read},
+		{addresses, crowded.abusers, "jsonl", crowded.read},
+		// The report keeps more in memory than the stream of decisions does.
+		{addresses, newAbusers(), "text", func(r io.Reader) error { _, err := io.Copy(io.Discard, r); return err }},
+	} {
+		err := measure(run.addresses, run.abusers, run.read, levee, "replay", "--output", run.output)
+		if err != nil && !errors.Is(err, errMemory) {
+			return err
+		}
+		failures = append(failures, err)
+	}
+	return errors.Join(append(failures, crowded.judge(os.Stdout, control))...)
 }
 
 // measure pipes the traffic through a command, and reports what that took.
@@ -78,7 +91,7 @@ func measure(addresses int, abusers []*abuser, read func(io.Reader) error, progr
 	}
 	state := cmd.ProcessState
 	peak := peakBytes(state)
-	fmt.Printf("  %-34s peak %d MiB, %.1f s wall, %.1f s CPU\n", "replay --output "+args[len(args)-1],
+	fmt.Printf("%d addresses in an hour, as %s: peak %d MiB, %.1f s wall, %.1f s CPU\n", addresses, args[len(args)-1],
 		peak>>20, time.Since(start).Seconds(), (state.UserTime() + state.SystemTime()).Seconds())
 	if peak >= maxPeakBytes {
 		return errMemory
@@ -92,52 +105,4 @@ func peakBytes(state *os.ProcessState) int64 {
 		return peak
 	}
 	return peak << 10
-}
-
-// findings are the challenges and bans on the abusers, and counts of the decisions on everyone else.
-type findings struct {
-	stops             map[schemas.Subject][]schemas.Decision
-	campaigns, others int
-}
-
-func (f *findings) read(r io.Reader, abusers []*abuser) error {
-	f.stops = map[schemas.Subject][]schemas.Decision{}
-	for decoder := json.NewDecoder(bufio.NewReader(r)); ; {
-		var d schemas.Decision
-		if err := decoder.Decode(&d); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return fmt.Errorf("read a decision: %w", err)
-		}
-		switch {
-		case d.Subject.Kind == schemas.KindCampaign:
-			f.campaigns++
-		case !slices.ContainsFunc(abusers, func(a *abuser) bool { return schemas.AddressSubject(a.address) == d.Subject }):
-			f.others++
-		case d.Action >= schemas.Challenge:
-			f.stops[d.Subject] = append(f.stops[d.Subject], d)
-		}
-	}
-}
-
-func (f *findings) judge(w io.Writer, abusers []*abuser) error {
-	var failures []error
-	for _, a := range abusers {
-		stops, stopped, hardest := f.stops[schemas.AddressSubject(a.address)], 0, schemas.Allow
-		for _, d := range stops {
-			hardest = max(hardest, d.Action)
-		}
-		for _, at := range a.sent {
-			// Requests of a decision's own second may have come before it.
-			if slices.ContainsFunc(stops, func(d schemas.Decision) bool { return at.After(d.Start) && d.InForce(at) }) {
-				stopped++
-			}
-		}
-		fmt.Fprintf(w, "  %-34s %d of %d requests stopped, hardest step %s\n", a.name, stopped, len(a.sent), hardest)
-		if 2*stopped < len(a.sent) {
-			failures = append(failures, fmt.Errorf("%s: %w", a.name, errHidden))
-		}
-	}
-	fmt.Fprintf(w, "  %-34s %d decisions on traits, %d on addresses and networks\n", "the crowd", f.campaigns, f.others)
-	return errors.Join(failures...)
 }
