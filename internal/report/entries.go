@@ -189,9 +189,10 @@ func (p *page) inWords(t schemas.Traits) string {
 		presence schemas.Presence
 		name     string
 	}{{t.Query, "query"}, {t.Referer, "referer"}} {
-		if part.presence == schemas.Present {
+		switch part.presence {
+		case schemas.Present:
 			marks = append(marks, "a "+part.name)
-		} else if part.presence == schemas.Absent {
+		case schemas.Absent:
 			marks = append(marks, "no "+part.name)
 		}
 	}
