@@ -2,7 +2,6 @@ package detector
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -16,8 +15,6 @@ import (
 
 const (
 	maxCampaigns = 32
-	// precision is how many abusive requests a decision on traits must stop for each ordinary one that it would hit.
-	precision = 200
 	// minRenewalSeconds is the least time between two findings on one campaign.
 	minRenewalSeconds = 30
 )
@@ -30,10 +27,10 @@ type campaign struct {
 	Key  uint64
 	Cell measure.Cell
 	Slow bool
-	// Began and Seen are its first and latest second, and Reported the second of its latest finding.
-	Began, Seen, Reported int64
-	Members               int
-	Evidence              schemas.Evidence
+	// Began and Seen are its first and latest second, and Found and Reported those of its first and latest finding.
+	Began, Seen, Found, Reported int64
+	Members                      int
+	Evidence                     schemas.Evidence
 	// Networks holds when each network was last reported.
 	Networks map[uint64]int64
 
@@ -121,7 +118,7 @@ func (j *Judge) convict(g *group, charged charge, tick int64, verdicts []Verdict
 			return verdicts
 		}
 		id := xxh3.HashString(fmt.Sprint(j.site, g.harm, g.level, j.Routes.publicName(g.key), tick))
-		c = &campaign{ID: fmt.Sprintf("%08x", uint32(id)), Harm: g.harm, Key: g.key, Cell: g.cell(), Began: g.began(), Slow: true}
+		c = &campaign{ID: fmt.Sprintf("%08x", uint32(id)), Harm: g.harm, Key: g.key, Cell: g.cell(), Began: g.began(), Found: tick, Slow: true}
 		j.Campaigns = append(j.Campaigns, c)
 	}
 	c.Seen, c.Slow = tick, c.Slow && charged.slow
@@ -135,10 +132,7 @@ func (j *Judge) convict(g *group, charged charge, tick int64, verdicts []Verdict
 			j.Training.withdraw(m.Key)
 		}
 	}
-	if isNew || tick-c.Reported >= minRenewalSeconds || c.Traits == (schemas.Traits{}) {
-		c.Evidence = j.describe(c, g, charged, tick)
-	}
-	c.Evidence.Members = c.Members
+	c.Evidence = j.describe(c, g, charged, tick)
 
 	verdicts, byNetwork := j.reportNetworks(c, g, tick, verdicts)
 	if c.Traits == (schemas.Traits{}) && !byNetwork {
@@ -202,73 +196,6 @@ func (j *Judge) reportNetworks(c *campaign, g *group, tick int64, verdicts []Ver
 	return verdicts, float32(covered) >= g.size()/2
 }
 
-// traitsFor gives the traits that cover a campaign's new addresses, and the rate of the requests that they would stop.
-// It gives none where too many ordinary strangers have the same traits; members are then stopped one by one.
-func (j *Judge) traitsFor(c *campaign, g *group, charged charge, tick int64) (traits schemas.Traits, perSecond float32) {
-	if g.harm == measure.Stalling || g.harm == measure.Overusing || g.harm == measure.Probing && g.level == measure.WholeSite {
-		return traits, 0
-	}
-	traits = schemas.Traits{
-		Route: g.route(), Strangers: true, Browser: g.cell()&measure.AsBrowser != 0,
-		Method:         shared(g, func(m *member) string { return m.Act.Method }),
-		Agent:          shared(g, func(m *member) string { return m.Act.Agent }),
-		TLSFingerprint: shared(g, func(m *member) string { return m.Act.TLSFingerprint }),
-		MessageType:    shared(g, func(m *member) string { return m.Act.MessageType }),
-		Query:          presence(g.cell()&measure.WithQuery != 0), Referer: presence(g.cell()&measure.WithReferer != 0),
-	}
-	if max(len(traits.Method), len(traits.Agent), len(traits.TLSFingerprint), len(traits.MessageType)) > maxTraitBytes {
-		return schemas.Traits{}, 0
-	}
-	if g.count(func(m *member) bool { return m.Established }) > g.size()/2 {
-		// These members know how to become established, so only older standing can spare anyone.
-		traits.KnownBefore = time.Unix(c.Began-horizons[measure.Loading], 0).UTC()
-	}
-	if charged.slow {
-		return widenSlow(traits, g), g.size() / float32(max(tick-g.began(), 1))
-	}
-	ordinary := j.ordinaryPerMinute(c, traits.Browser, tick)
-	if !j.Routes.settled(tick) && g.level == measure.WholeSite || charged.perMinute < precision*ordinary || !keepsRecruiting(g, tick) {
-		return schemas.Traits{}, 0
-	}
-	return traits, charged.perMinute / 60
-}
-
-// ordinaryPerMinute estimates the honest strangers who have a campaign's traits: the usual ones, and any crowd now arriving.
-func (j *Judge) ordinaryPerMinute(c *campaign, onlyBrowsers bool, tick int64) float32 {
-	r := j.Routes.at(c.Key, tick-1, j.inIncident(tick))
-	ordinary := r.Baseline[c.Cell]
-	if !onlyBrowsers {
-		ordinary += r.Baseline[c.Cell|measure.AsBrowser]
-	}
-	return ordinary + r.extraVisitors()
-}
-
-// keepsRecruiting reports whether new addresses come fast enough that stopping members one by one would lag.
-func keepsRecruiting(g *group, tick int64) bool {
-	const seconds, least = 30, 12
-	return g.count(func(m *member) bool { return tick-m.First <= seconds }) >= least
-}
-
-// widenSlow gives the traits of a slow campaign. With no surge to measure precision by, it takes a shared agent or
-// fingerprint. In return they cover the members' way to the form too, since each address comes only once or twice.
-func widenSlow(traits schemas.Traits, g *group) schemas.Traits {
-	if traits.Agent == "" && traits.TLSFingerprint == "" {
-		return schemas.Traits{}
-	}
-	entry := shared(g, func(m *member) string { return classify.Section(m.Entry.Path) })
-	if section := classify.Section(g.members[0].Act.Path); entry == section && section != "/" {
-		traits.Route, traits.Method, traits.Query, traits.Referer = section, "", "", ""
-	}
-	return traits
-}
-
-func presence(present bool) schemas.Presence {
-	if present {
-		return schemas.Present
-	}
-	return schemas.Absent
-}
-
 // renew reports a campaign again while its traits go on stopping requests, and drops them once that dwindles.
 func (j *Judge) renew(c *campaign, tick int64, verdicts []Verdict) []Verdict {
 	// A quarter of the campaign's age is also a quarter of its decision's length.
@@ -310,36 +237,4 @@ func (j *Judge) finding(c *campaign, subject schemas.Subject, since, tick int64)
 		Time: time.Unix(tick, 0).UTC(), Site: j.site, Subject: subject, Warrants: schemas.Challenge,
 		Since: time.Unix(since, 0).UTC(), Shadow: j.settings.Mode == config.Shadow, Evidence: c.Evidence,
 	}
-}
-
-func (j *Judge) describe(c *campaign, g *group, charged charge, tick int64) schemas.Evidence {
-	first := &g.members[0].Act
-	evidence := schemas.Evidence{
-		Detector: "campaign", Rule: "campaign." + charged.name, Campaign: c.ID,
-		Score:       round(1-math.Exp(-float64(c.Members)/(2*minGroup)), 2),
-		AgentFamily: shared(g, func(m *member) string { return classify.Family(m.Act.Agent) }),
-		Request:     schemas.Request{Example: example(first.Method, first.MessageType, g.route()), MessageType: clip(first.MessageType)},
-	}
-	if name := j.Routes.publicName(first.Routes[g.level:]...); name != "" {
-		evidence.Routes = []string{name}
-	}
-	if charged.slow {
-		evidence.Summary = fmt.Sprintf("%s addresses in %s %s; real visitors here load assets first.",
-			number(g.size()), stretch(tick-g.began()), charged.what)
-		evidence.Reasons = []schemas.Reason{{Feature: "share_loading_assets", Normal: round(float64(j.model.Habits.AssetShare), 2)}}
-		return evidence
-	}
-	evidence.Summary = fmt.Sprintf("%s addresses %s, at about %s such requests a minute where %s is usual.",
-		number(float32(c.Members)), charged.what, number(charged.perMinute), number(charged.usual))
-	evidence.Reasons = []schemas.Reason{
-		{Feature: "route_requests_per_minute", Seen: round(float64(charged.perMinute), 0), Normal: round(float64(charged.usual), 1)},
-	}
-	return evidence
-}
-
-func stretch(seconds int64) string {
-	if seconds < 2*3600 {
-		return fmt.Sprintf("%d minutes", max((seconds+30)/60, 2))
-	}
-	return fmt.Sprintf("%d hours", (seconds+1800)/3600)
 }

@@ -132,6 +132,9 @@ func (j *Judge) chargeLoading(g *group, r *route) (charge, bool) {
 		return charge{name: "reload", what: "kept reloading a page as browsers that load none of its assets", minActs: 3}, true
 	case j.atLeast(g, minGroup) && bare && g.median(reloads) >= impatientReloads:
 		return charge{name: "reload", what: "kept reloading a page every few seconds", minActs: impatientReloads - 2}, true
+	case j.atLeast(g, 30) && bare && g.cell()&(measure.AsBrowser|measure.WithQuery) == 0 && g.median(reloads) >= 3.5:
+		// With a query they may be mail scanners, which check one link for each recipient.
+		return charge{name: "reload", what: "kept fetching a page again, as no feed reader or monitor needs to", minActs: 4}, true
 	case bare && browser && j.nobodyRenders(g, r, targets):
 		return charge{name: "crawl", what: "fetched pages as browsers that load none of their assets", minActs: 3}, true
 	}
@@ -171,7 +174,7 @@ func (j *Judge) chargeOverusing(g *group, r *route) (charge, bool) {
 		pace := g.median(func(m *member) float32 { return m.Use.PerMinute })
 		what = fmt.Sprintf("each used one route about %s times a minute, where 19 in 20 of its users stay under %s", number(pace), number(usual.PerMinute))
 	}
-	return charge{name: "overuse", what: what}, g.level == measure.OneRoute && j.atLeast(g, minGroup) && deep >= shallow && !j.model.Habits.Failing
+	return charge{name: "overuse", what: what}, g.level == measure.OneRoute && j.atLeast(g, minGroup) && deep >= 3*shallow && !j.model.Habits.Failing
 }
 
 // chargeGuessing looks for many senders that submit one form and all get the same answer.
@@ -185,7 +188,10 @@ func (j *Judge) chargeGuessing(g *group, r *route, surging bool, tick int64) (ch
 	denied := status >= http.StatusBadRequest
 	c := charge{name: "guessing", what: "submitted one form without rendering it, and all got the same answer", minActs: 1}
 	if denied {
-		// One refusal is anyone's typing error.
+		// An app that is refused one thing among many successes has a bug, and one refusal is anyone's typing error.
+		if g.median(func(m *member) float32 { return float32(m.Point[measure.TraitErrors]) }) < 0.4 {
+			return charge{}, false
+		}
 		c.what, c.minActs = "submitted one form and were all refused", 3
 	}
 	// A whole page in answer to a blind post is a form shown again. A small answer may be an app's web view at work.

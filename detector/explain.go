@@ -148,3 +148,42 @@ func (m *Model) attribute(vector *measure.Vector, harmful measure.Feature) []sch
 	}
 	return reasons
 }
+
+func (j *Judge) describe(c *campaign, g *group, charged charge, tick int64) schemas.Evidence {
+	first := &g.members[0].Act
+	evidence := schemas.Evidence{
+		Detector: "campaign", Rule: "campaign." + charged.name, Campaign: c.ID, Members: c.Members,
+		Score:       round(1-math.Exp(-float64(c.Members)/(2*minGroup)), 2),
+		AgentFamily: agentFamily(g),
+		Request:     schemas.Request{Example: example(first.Method, first.MessageType, g.route()), MessageType: clip(first.MessageType)},
+	}
+	if name := j.Routes.publicName(first.Routes[g.level:]...); name != "" {
+		evidence.Routes = []string{name}
+	}
+	if charged.slow {
+		evidence.Summary = fmt.Sprintf("%s addresses in %s %s; real visitors here load assets first.",
+			number(g.size()), stretch(tick-g.began()), charged.what)
+		evidence.Reasons = []schemas.Reason{{Feature: "share_loading_assets", Normal: round(float64(j.model.Habits.AssetShare), 2)}}
+		return evidence
+	}
+	evidence.Summary = fmt.Sprintf("%s addresses %s, at about %s such requests a minute where %s is usual.",
+		number(float32(c.Members)), charged.what, number(charged.perMinute), number(charged.usual))
+	evidence.Reasons = []schemas.Reason{
+		{Feature: "route_requests_per_minute", Seen: round(float64(charged.perMinute), 0), Normal: round(float64(charged.usual), 1)},
+	}
+	return evidence
+}
+
+func agentFamily(g *group) string {
+	if agent := shared(g, func(m *member) string { return m.Act.Agent }); agent != "" {
+		return classify.Family(agent)
+	}
+	return "various"
+}
+
+func stretch(seconds int64) string {
+	if seconds < 2*3600 {
+		return fmt.Sprintf("%d minutes", max((seconds+30)/60, 2))
+	}
+	return fmt.Sprintf("%d hours", (seconds+1800)/3600)
+}

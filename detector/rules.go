@@ -38,7 +38,7 @@ func mostly(part, whole measure.Counter, share float32) func(*measure.Subject, m
 
 // mostlyFails leaves redirects out, since many sites redirect a path before they refuse it.
 func mostlyFails(s *measure.Subject, span measure.Span) bool {
-	failed := s.Count(measure.ClientErrors, span)
+	failed := max(s.Count(measure.ClientErrors, span), s.Count(measure.Misses, span))
 	return failed >= 1.5*(s.Count(measure.Served, span)+s.Count(measure.Assets, span)) || isShared(s)
 }
 
@@ -50,7 +50,9 @@ func keepsFetching(s *measure.Subject, span measure.Span) bool {
 // neverReads is what gives away a headless browser, which loads every asset.
 func neverReads(s *measure.Subject, _ measure.Span) bool {
 	const pagesPerMinute, minBusySeconds = 20, 90
-	return s.Browsed && s.Count(measure.Pages, measure.Minute) >= pagesPerMinute && s.Count(measure.BusySeconds, measure.Quarter) >= minBusySeconds
+	// Many people behind one address and one agent read the same pages. A crawl does not.
+	return s.Browsed && s.Share(measure.Reloads, measure.Pages, measure.Quarter) < 0.25 && s.Count(measure.Pages, measure.Minute) >= pagesPerMinute &&
+		s.Count(measure.BusySeconds, measure.Quarter) >= minBusySeconds
 }
 
 func isSustained(s *measure.Subject, span measure.Span) bool {

@@ -4,10 +4,6 @@
 package detector
 
 import (
-	"strings"
-	"time"
-
-	"github.com/levee/levee/internal/classify"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/measure"
 	"github.com/levee/levee/schemas"
@@ -28,9 +24,6 @@ const (
 	offenderSlack = 0.6
 	// roundingSlack lets the nth event of a quick run reach a threshold of n, though the first has faded a little.
 	roundingSlack = 0.4
-
-	// outlierPerMinute is the least rate at which an anomaly that does no other harm is limited.
-	outlierPerMinute = 600
 )
 
 // Screen tests subjects. It keeps its notes in the subjects themselves.
@@ -64,15 +57,6 @@ func NewScreen(settings config.Detectors) *Screen {
 		}
 	}
 	return sc
-}
-
-// Lead is a finding on its way from a screen to its judge.
-type Lead struct {
-	schemas.Finding
-	Key measure.Key
-	// Routes are those of the request that completed the evidence, and MainRoute is the subject's commonest.
-	Routes    measure.RouteKeys
-	MainRoute uint64
 }
 
 // breach is a rule's count reaching a threshold.
@@ -217,141 +201,3 @@ func honestSlack(r *rule, step *measure.Step, model *Model) float32 {
 	}
 	return r.honestSlack
 }
-
-// confirm asks the forest about a subject that has done some harm, or is merely very busy.
-func (sc *Screen) confirm(b breach, step *measure.Step, model *Model) breach {
-	s := step.Subject
-	if model.forest == nil || step.Kind == schemas.KindNetwork {
-		return breach{}
-	}
-	if b.rule == nil {
-		b = sc.testDepth(step, model)
-	}
-	if b.rule == nil {
-		threshold := max(outlierPerMinute, 10*model.high[measure.DynamicPerMinute]) * float32(sc.forest.Tolerance)
-		if s.Count(measure.Dynamic, measure.Minute) < threshold || isShared(s) || mayBeShared(s, &model.Habits) || !isSustained(s, measure.Minute) {
-			return breach{}
-		}
-		b = breach{rule: &outlier, level: schemas.Limit, span: measure.Minute, threshold: threshold}
-	}
-	if s.Requests < s.Record.NextScore || s.Record.Level >= b.level && s.Second-s.Record.Second < repeatSeconds {
-		return breach{}
-	}
-	s.Record.NextScore = s.Requests + 1 + min(s.Requests/16, 32)
-	vector := s.Vector()
-	if b.anomaly = model.score(&vector); b.anomaly < model.threshold || b.rule != &overused && !model.standsOut(b.rule.feature, &vector) {
-		return breach{}
-	}
-	return b
-}
-
-// testDepth gives the breach of a sender that goes far deeper into a route than its users do.
-func (sc *Screen) testDepth(step *measure.Step, model *Model) breach {
-	s, use := step.Subject, step.Use
-	if use == nil || use.Reached&(1<<measure.Over8) == 0 || model.Habits.Failing || use.PerMinute < measure.MainUseShare*s.Count(measure.BusySeconds, measure.Minute) {
-		return breach{}
-	}
-	usual := model.Habits.Depths[step.Routes[measure.OneRoute]]
-	tolerance := float32(sc.forest.Tolerance)
-	if s.ConcurrentVoices() >= measure.SharedVisits {
-		// Several people may have the same agent.
-		tolerance *= 2
-	}
-	write := step.Marks.Has(measure.Writes) || step.Marks.Has(measure.Messages)
-	bounds, broken := usage{use, step.Claim, write, s.Browsed, step.Event.ResponseBytes}.tooDeepAlone(usual, tolerance)
-	if !broken {
-		return breach{}
-	}
-	b := breach{rule: &overused, level: schemas.Challenge, span: measure.Quarter, threshold: usual.Uses}
-	if bounds.harmless {
-		b.level = schemas.Limit
-	}
-	return b
-}
-
-// overused is the rule of testDepth.
-var overused = rule{name: "overuse", feature: measure.RouteDepth, oneRoute: true}
-
-// outlier is the rule of an anomaly that does no harm but for its rate.
-var outlier = rule{name: "outlier", counter: measure.Dynamic, what: "requests, not counting assets", feature: measure.DynamicPerMinute}
-
-// Example is a subject's vector, offered for training.
-type Example struct {
-	Key     measure.Key
-	Network uint64
-	Second  int64
-	Vector  measure.Vector
-}
-
-// Sample gives a sender's vector each time its requests have doubled, unless it is under suspicion.
-func (sc *Screen) Sample(step *measure.Step) (Example, bool) {
-	s := step.Subject
-	const firstSample = 3
-	if s.Requests < max(s.Record.NextSample, firstSample) || s.Record.Offender || s.Suspected(schemas.Limit) {
-		return Example{}, false
-	}
-	s.Record.NextSample = s.Requests + min(s.Requests, 256)
-	return Example{Key: s.Key, Network: step.Network, Second: s.Second, Vector: s.Vector()}, true
-}
-
-func newLead(step *measure.Step, model *Model, b breach, shadow bool) Lead {
-	s, e := step.Subject, step.Event
-	if b.rule == &overused {
-		step.Blame = measure.BlameThisVoice
-	}
-	f := schemas.Finding{
-		Time: e.Time.UTC(), Subject: subjectOf(step), Warrants: b.level, Shadow: shadow,
-		Since:     time.Unix(max(s.First, s.Second-b.span.Seconds()), 0).UTC(),
-		Shared:    isShared(s) && step.Kind != schemas.KindNetwork,
-		Forgeable: e.ClientUnverified || couldBeInduced(s, b.span, &model.Habits),
-		Traits:    traitsOf(step, b.rule),
-		Evidence:  explain(step, model, b),
-	}
-	return Lead{Finding: f, Key: s.Key, Routes: step.Routes, MainRoute: s.MainRoute}
-}
-
-func subjectOf(step *measure.Step) schemas.Subject {
-	e := step.Event
-	subject := e.Sender()
-	switch step.Kind {
-	case schemas.KindNetwork:
-		subject = schemas.Subject{Kind: step.Kind, Prefix: step.Subject.Key.Prefix()}
-	case schemas.KindUser:
-		subject = schemas.Subject{Kind: step.Kind, ID: e.User}
-	case schemas.KindDevice:
-		subject = schemas.Subject{Kind: step.Kind, ID: e.Device}
-	}
-	subject.ID = strings.Clone(subject.ID)
-	return subject
-}
-
-// couldBeInduced reports whether a page could have made an innocent browser send these requests.
-// A page cannot change the agent, and one that hides its referer is told by the visitor's having browsed.
-func couldBeInduced(s *measure.Subject, span measure.Span, habits *measure.Habits) bool {
-	return s.Share(measure.BrowserClaims, measure.Requests, span) > 0.5 && !s.Churns(span, habits) &&
-		(s.Browsed || s.Share(measure.Referred, measure.Requests, span) > 0.5)
-}
-
-// traitsOf gives what tells the abuser from its neighbours, should its address turn out to be shared.
-func traitsOf(step *measure.Step, r *rule) schemas.Traits {
-	e := step.Event
-	if step.Kind == schemas.KindNetwork {
-		return schemas.Traits{Strangers: true}
-	}
-	var traits schemas.Traits
-	if step.Blame == measure.BlameThisVoice {
-		if traits.Identity = classify.Identity(e); traits.Identity == "" && len(e.Agent) <= maxTraitBytes {
-			traits.Agent = strings.Clone(e.Agent)
-		}
-	}
-	if (r.oneRoute || traits == schemas.Traits{}) && e.Path != "" && len(e.Method) <= maxTraitBytes {
-		traits.Route, traits.Method = classify.Route(e.Path), strings.Clone(e.Method)
-	}
-	if e.Referer == "" {
-		traits.Referer = schemas.Absent
-	}
-	return traits
-}
-
-// maxTraitBytes bounds the log text that a decision holds.
-const maxTraitBytes = 512

@@ -2,6 +2,7 @@ package detector
 
 import (
 	"github.com/levee/levee/internal/measure"
+	"github.com/levee/levee/schemas"
 )
 
 const (
@@ -14,6 +15,25 @@ const (
 	// maxNewPerMinute keeps a rush of newcomers from replacing what took a while to learn.
 	maxNewPerMinute = 64
 )
+
+// Example is a subject's vector, offered for training.
+type Example struct {
+	Key     measure.Key
+	Network uint64
+	Second  int64
+	Vector  measure.Vector
+}
+
+// Sample gives a sender's vector each time its requests have doubled, unless it is under suspicion.
+func (sc *Screen) Sample(step *measure.Step) (Example, bool) {
+	s := step.Subject
+	const firstSample = 3
+	if s.Requests < max(s.Record.NextSample, firstSample) || s.Record.Offender || s.Suspected(schemas.Limit) {
+		return Example{}, false
+	}
+	s.Record.NextSample = s.Requests + min(s.Requests, 256)
+	return Example{Key: s.Key, Network: step.Network, Second: s.Second, Vector: s.Vector()}, true
+}
 
 // trainingSet holds the latest vector of each of a site's recent clients, so that a client weighs the same
 // however many requests it makes. Fields are exported for gob.

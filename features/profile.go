@@ -130,7 +130,7 @@ func harmOf(s *state, entry *settling, habits *measure.Habits) (harm measure.Har
 		return measure.Stalling, s.Count(measure.Stalls, measure.Quarter), fruitless
 	case marks.Has(measure.ClientErrors):
 		return measure.Probing, s.Count(measure.ClientErrors, measure.Quarter), fruitless && !marks.Has(measure.DeniedReads)
-	case marks.Has(measure.ServerErrors), marks.Has(measure.Redirects):
+	case marks.Has(measure.ServerErrors), marks.Has(measure.Redirects), entry.Act.Status == statusClientClosed:
 		return 0, 0, false
 	}
 	again := s.Count(measure.Repeats, measure.Minute)

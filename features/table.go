@@ -1,6 +1,9 @@
 package features
 
-import "github.com/levee/levee/internal/measure"
+import (
+	"github.com/levee/levee/internal/measure"
+	"github.com/levee/levee/schemas"
+)
 
 const (
 	// chunkStates keeps growth from copying, and pointers to states valid.
@@ -95,4 +98,19 @@ func (t *table) restore(saved table) {
 	for slot := range t.Size {
 		t.index[t.at(slot).Key] = int32(slot)
 	}
+}
+
+// worth ranks subjects for eviction: evidence of abuse first, then history, then the number of recent requests.
+func (s *state) worth(now int64) float32 {
+	evidence := s.Count(measure.Misses, measure.Hours) + s.Count(measure.BlindPosts, measure.Hours) +
+		s.Count(measure.DeniedWrites, measure.Hours) + s.Count(measure.Stalls, measure.Hours)
+	worth := min(s.Count(measure.Requests, measure.Hours), 8) + 4*min(evidence, 8)
+	if s.Record.Level > schemas.Allow || s.PardonedUntil != 0 {
+		worth += 32
+	}
+	if s.Returned {
+		worth += 4
+	}
+	// This falls with age much as the window would, without an exponential for each candidate.
+	return worth / (1 + float32(max(now-s.Second, s.Second-now))/float32(measure.Quarter.Seconds()))
 }

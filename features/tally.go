@@ -47,7 +47,7 @@ func tallyRequest(summary *measure.Summary, s *state, o *Observation, marks meas
 	add(measure.RouteStrangerErrors, !established && failed)
 	witness := established && s.Count(measure.Dynamic, measure.Minute) <= maxVoicePerMinute
 	add(measure.RouteKnown, witness)
-	add(measure.RouteKnownErrors, witness && (failed || marks.Has(measure.ServerErrors)))
+	add(measure.RouteKnownErrors, witness && (failed || o.Event.Status >= statusClientClosed))
 	if !s.Greeted && !s.Browsed && marks.Has(measure.Pages) && o.Claim == classify.Browser {
 		s.Greeted = true
 		add(measure.RouteNewcomers, true)

@@ -11,7 +11,7 @@ import (
 // deliver is none, and nor are the ranges of one download.
 func (o *Observation) isUse(marks measure.Marks) bool {
 	switch status := o.Event.Status; {
-	case o.isRefusal(), status >= statusClientClosed, status == http.StatusNotModified, status == http.StatusPartialContent,
+	case o.isRefusal(), status >= http.StatusInternalServerError, status == http.StatusNotModified, status == http.StatusPartialContent,
 		status == http.StatusConflict, status == http.StatusLocked:
 		return false
 	}
@@ -49,7 +49,7 @@ func (s *state) noteUse(o *Observation, marks measure.Marks) (use *measure.Use, 
 	// Stamps are cut to the second, so a timer's gaps may differ by one. Gaps of a second or two do so by chance too.
 	drift := max(gap-int64(use.Gap), int64(use.Gap)-gap)
 	add(&use.Count, true)
-	add(&use.Failed, marks.Has(measure.ClientErrors) || marks.Has(measure.Resubmits))
+	add(&use.Failed, marks.Has(measure.ClientErrors) || marks.Has(measure.Resubmits) || o.Event.Status == statusClientClosed)
 	add(&use.Same, use.Target == uint32(o.target))
 	add(&use.Timed, gap >= 2 && drift == 0 || gap >= 4 && drift <= 1+gap/20)
 	use.PerMinute = use.PerMinute*fades[measure.Minute] + 1

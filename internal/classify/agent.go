@@ -53,7 +53,7 @@ func Family(agent string) string {
 		names, fallback = []string{"headlesschrome", "edge", "opera", "firefox", "chrome", "safari", "msie"}, "browser"
 	case Tool:
 	}
-	agent = strings.NewReplacer("edg/", "edge/", "opr/", "opera/").Replace(fold(agent))
+	agent = strings.Replace(strings.Replace(fold(agent), "edg/", "edge/", 1), "opr/", "opera/", 1)
 	for _, name := range names {
 		if strings.Contains(agent, name) {
 			return name

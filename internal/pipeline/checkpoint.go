@@ -10,6 +10,7 @@ import (
 	"github.com/levee/levee/actions/store"
 	"github.com/levee/levee/detector"
 	"github.com/levee/levee/internal/match"
+	"github.com/levee/levee/schemas"
 )
 
 // checkpointVersion is the format of what Save writes.
@@ -40,8 +41,10 @@ func (c *Core) Save(to io.Writer) error {
 		return err
 	}
 	saved := checkpointCore{Clock: c.clock, Busy: c.busy, Visitors: c.set.Visitors}
-	// A held event has a query and a referer, which are never stored. Only their presence and identity count.
-	saved.Clock.Held = c.observer.Redacted(c.clock.Held)
+	if saved.Clock.Held = (schemas.Event{}); c.clock.Holding {
+		// A held event has a query and a referer, which are never stored. Only their presence and identity count.
+		saved.Clock.Held = c.observer.Redacted(c.clock.Held)
+	}
 	for _, site := range c.sites.all {
 		saved.Masks, saved.Active = append(saved.Masks, site.masks), append(saved.Active, site.active)
 		if err := site.judge.Save(encoder); err != nil {
@@ -100,6 +103,11 @@ func (c *Core) Load(from io.Reader) (note string, err error) {
 	}
 	saved.Clock.wall = c.clock.wall
 	c.clock, c.busy = saved.Clock, saved.Busy
+	if k := &c.clock; k.Holding {
+		verdict := k.Observed.Verdict
+		c.observer.Observe(&k.Held, c.sites.indexOf(k.Held.Site), &k.Observed)
+		k.Observed.Event, k.Observed.Verdict = nil, verdict
+	}
 	for i, site := range c.sites.all {
 		site.masks, site.active = saved.Masks[i], saved.Active[i]
 	}

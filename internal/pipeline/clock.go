@@ -25,8 +25,9 @@ type clock struct {
 	Latest  time.Time
 	Started bool
 	// Held is an event that would move the clock far. The next one shows whether it is a gap or a wrong date.
-	Held    schemas.Event
-	Holding bool
+	Held     schemas.Event
+	Observed features.Observation
+	Holding  bool
 	// LateRun counts late events in a row, InTick the events of this tick, and SinceJump those since a long gap.
 	LateRun, InTick, SinceJump int
 
@@ -41,10 +42,10 @@ const (
 	onTime timing = iota
 	// late events count for their own sender, as of their own time.
 	late
-	// ahead events are held or dropped.
-	ahead
-	// released is a held event that is counted after all.
-	released
+	// held events wait for the next one.
+	held
+	// skewed events are dated too far ahead to count.
+	skewed
 )
 
 // SetWall tells a live core the present time, which bounds how far events can move its clock.
@@ -59,7 +60,7 @@ func (c *Core) arrive(e *schemas.Event) timing {
 	second, live := e.Time.Unix(), !k.wall.IsZero()
 	if live && e.Time.Sub(k.wall) > maxAhead {
 		c.counts.Skewed++
-		return ahead
+		return skewed
 	}
 	if k.Holding && (!k.Started || second >= k.Tick-maxJumpSeconds) {
 		c.settleHeld(second)
@@ -76,7 +77,7 @@ func (c *Core) arrive(e *schemas.Event) timing {
 	k.LateRun = 0
 	if (!k.Started || second > k.Tick+maxJumpSeconds) && (!live || second > k.wall.Unix()+maxJumpSeconds) {
 		k.Held, k.Holding = *e, true
-		return ahead
+		return held
 	}
 	c.advance(e.Time)
 	return onTime
@@ -85,19 +86,19 @@ func (c *Core) arrive(e *schemas.Event) timing {
 // settleHeld counts or drops the held event, given the second of the one after it.
 func (c *Core) settleHeld(next int64) {
 	k := &c.clock
-	held := k.Held
-	k.Held, k.Holding = schemas.Event{}, false
-	switch gap := held.Time.Unix() - next; {
+	k.Holding = false
+	switch gap := k.Held.Time.Unix() - next; {
 	case gap <= maxJumpSeconds:
-		c.advance(held.Time)
+		c.advance(k.Held.Time)
 	case gap > features.MaxLateSeconds:
 		c.counts.Skewed++
 		return
 	default:
 		c.advance(time.Unix(next, 0))
 	}
-	c.judgeRequest(&held, &c.observation, released)
-	c.count(&c.observation)
+	k.Observed.Event = &k.Held
+	c.count(&k.Observed)
+	k.Observed.Event = nil
 }
 
 // advance closes the ticks before the given time.

@@ -115,8 +115,13 @@ func (c *Core) Process(e *schemas.Event) schemas.Action {
 	verdict := c.judgeRequest(e, o, timing)
 	c.counts.Verdicts[verdict.Action]++
 	c.lastDecision = verdict.Decision
-	if timing == onTime || timing == late {
+	switch timing {
+	case onTime, late:
 		c.count(o)
+	case held:
+		c.clock.Observed = *o
+		c.clock.Observed.Event = nil
+	case skewed:
 	}
 	return verdict.Action
 }
@@ -139,7 +144,7 @@ func (c *Core) judgeRequest(e *schemas.Event, o *features.Observation, timing ti
 		if o.Verdict = verdict.Action; d.Observed {
 			o.Verdict = c.set.Match(&request, false).Action
 		}
-		if d.Subject.Kind == schemas.KindCampaign && timing != released {
+		if d.Subject.Kind == schemas.KindCampaign {
 			site.judge.Hit(d.Subject.ID)
 		}
 	}

@@ -1,0 +1,66 @@
+package detector
+
+import (
+	"github.com/levee/levee/internal/measure"
+	"github.com/levee/levee/schemas"
+)
+
+// outlierPerMinute is the least rate at which an anomaly that does no other harm is limited.
+const outlierPerMinute = 600
+
+// confirm asks the forest about a subject that has done some harm, or is merely very busy.
+func (sc *Screen) confirm(b breach, step *measure.Step, model *Model) breach {
+	s := step.Subject
+	if model.forest == nil || step.Kind == schemas.KindNetwork {
+		return breach{}
+	}
+	if b.rule == nil {
+		b = sc.testDepth(step, model)
+	}
+	if b.rule == nil {
+		threshold := max(outlierPerMinute, 10*model.high[measure.DynamicPerMinute]) * float32(sc.forest.Tolerance)
+		if s.Count(measure.Dynamic, measure.Minute) < threshold || isShared(s) || mayBeShared(s, &model.Habits) || !isSustained(s, measure.Minute) {
+			return breach{}
+		}
+		b = breach{rule: &outlier, level: schemas.Limit, span: measure.Minute, threshold: threshold}
+	}
+	if s.Requests < s.Record.NextScore || s.Record.Level >= b.level && s.Second-s.Record.Second < repeatSeconds {
+		return breach{}
+	}
+	s.Record.NextScore = s.Requests + 1 + min(s.Requests/16, 32)
+	vector := s.Vector()
+	if b.anomaly = model.score(&vector); b.anomaly < model.threshold || b.rule != &overused && !model.standsOut(b.rule.feature, &vector) {
+		return breach{}
+	}
+	return b
+}
+
+// testDepth gives the breach of a sender that goes far deeper into a route than its users do.
+func (sc *Screen) testDepth(step *measure.Step, model *Model) breach {
+	s, use := step.Subject, step.Use
+	if use == nil || use.Reached&(1<<measure.Over8) == 0 || model.Habits.Failing || use.PerMinute < measure.MainUseShare*s.Count(measure.BusySeconds, measure.Minute) {
+		return breach{}
+	}
+	usual := model.Habits.Depths[step.Routes[measure.OneRoute]]
+	tolerance := float32(sc.forest.Tolerance)
+	if s.ConcurrentVoices() >= measure.SharedVisits {
+		// Several people may have the same agent.
+		tolerance *= 2
+	}
+	write := step.Marks.Has(measure.Writes) || step.Marks.Has(measure.Messages)
+	bounds, broken := usage{use, step.Claim, write, s.Browsed, step.Event.ResponseBytes}.tooDeepAlone(usual, tolerance)
+	if !broken {
+		return breach{}
+	}
+	b := breach{rule: &overused, level: schemas.Challenge, span: measure.Quarter, threshold: usual.Uses}
+	if bounds.harmless {
+		b.level = schemas.Limit
+	}
+	return b
+}
+
+// overused is the rule of testDepth.
+var overused = rule{name: "overuse", feature: measure.RouteDepth, oneRoute: true}
+
+// outlier is the rule of an anomaly that does no harm but for its rate.
+var outlier = rule{name: "outlier", counter: measure.Dynamic, what: "requests, not counting assets", feature: measure.DynamicPerMinute}

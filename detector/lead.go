@@ -1,0 +1,81 @@
+package detector
+
+import (
+	"strings"
+	"time"
+
+	"github.com/levee/levee/internal/classify"
+	"github.com/levee/levee/internal/measure"
+	"github.com/levee/levee/schemas"
+)
+
+// Lead is a finding on its way from a screen to its judge.
+type Lead struct {
+	schemas.Finding
+	Key measure.Key
+	// Routes are those of the request that completed the evidence, and MainRoute is the subject's commonest.
+	Routes    measure.RouteKeys
+	MainRoute uint64
+}
+
+func newLead(step *measure.Step, model *Model, b breach, shadow bool) Lead {
+	s, e := step.Subject, step.Event
+	if b.rule == &overused {
+		step.Blame = measure.BlameThisVoice
+	}
+	f := schemas.Finding{
+		Time: e.Time.UTC(), Subject: subjectOf(step), Warrants: b.level, Shadow: shadow,
+		Since:     time.Unix(max(s.First, s.Second-b.span.Seconds()), 0).UTC(),
+		Shared:    isShared(s) && step.Kind != schemas.KindNetwork,
+		Forgeable: e.ClientUnverified || couldBeInduced(s, b.span, &model.Habits),
+		Traits:    traitsOf(step, b.rule),
+		Evidence:  explain(step, model, b),
+	}
+	return Lead{Finding: f, Key: s.Key, Routes: step.Routes, MainRoute: s.MainRoute}
+}
+
+func subjectOf(step *measure.Step) schemas.Subject {
+	e := step.Event
+	subject := e.Sender()
+	switch step.Kind {
+	case schemas.KindNetwork:
+		subject = schemas.Subject{Kind: step.Kind, Prefix: step.Subject.Key.Prefix()}
+	case schemas.KindUser:
+		subject = schemas.Subject{Kind: step.Kind, ID: e.User}
+	case schemas.KindDevice:
+		subject = schemas.Subject{Kind: step.Kind, ID: e.Device}
+	}
+	subject.ID = strings.Clone(subject.ID)
+	return subject
+}
+
+// couldBeInduced reports whether a page could have made an innocent browser send these requests.
+// A page cannot change the agent, and one that hides its referer is told by the visitor's having browsed.
+func couldBeInduced(s *measure.Subject, span measure.Span, habits *measure.Habits) bool {
+	return s.Share(measure.BrowserClaims, measure.Requests, span) > 0.5 && !s.Churns(span, habits) &&
+		(s.Browsed || s.Share(measure.Referred, measure.Requests, span) > 0.5)
+}
+
+// traitsOf gives what tells the abuser from its neighbours, should its address turn out to be shared.
+func traitsOf(step *measure.Step, r *rule) schemas.Traits {
+	e := step.Event
+	if step.Kind == schemas.KindNetwork {
+		return schemas.Traits{Strangers: true}
+	}
+	var traits schemas.Traits
+	if step.Blame == measure.BlameThisVoice {
+		if traits.Identity = classify.Identity(e); traits.Identity == "" && len(e.Agent) <= maxTraitBytes {
+			traits.Agent = strings.Clone(e.Agent)
+		}
+	}
+	if (r.oneRoute || traits == schemas.Traits{}) && e.Path != "" && len(e.Method) <= maxTraitBytes {
+		traits.Route, traits.Method = classify.Route(e.Path), strings.Clone(e.Method)
+	}
+	if e.Referer == "" {
+		traits.Referer = schemas.Absent
+	}
+	return traits
+}
+
+// maxTraitBytes bounds the log text that a decision holds.
+const maxTraitBytes = 512
