@@ -153,6 +153,7 @@ func (d *Daemon) Run(ctx context.Context) (err error) {
 	close(d.stopped)
 	helpers.Wait()
 	err = d.lastCheckpoint()
+	d.logOmissions()
 	close(stopWriter)
 	writer.Wait()
 	if err == nil {

@@ -81,14 +81,14 @@ func (d *Daemon) Explain(ctx context.Context, target admin.Target) (admin.Explan
 	} else if err := d.inspect(ctx, &result); err != nil {
 		return admin.Explanation{}, err
 	}
-	if subject.Kind == schemas.KindCampaign {
-		query.Digests, query.Campaign = nil, subject.ID
-	}
 	// What is in memory is worth showing while the disk fails.
 	if err := d.flush(ctx); err != nil {
 		result.Notes = append(result.Notes, fmt.Sprintf("the history may lack the latest records: %v", err))
 	}
 	history, err := d.queryAudit(ctx, query)
+	if len(history) == maxHistory {
+		result.Notes = append(result.Notes, fmt.Sprintf("the history shows only the latest %d records", maxHistory))
+	}
 	if result.History = append(result.History, history...); err == nil && target.ID != "" {
 		result.Record, err = d.recordOf(ctx, target.ID)
 	}

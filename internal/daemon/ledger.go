@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// At most loggedPerPeriod automatic decisions are logged in a logPeriod.
-	loggedPerPeriod, logPeriod = 100, 10 * time.Second
+	// At most loggedPerPeriod automatic entries of one logClass are logged in a logPeriod.
+	loggedPerPeriod, logPeriod = 30, 10 * time.Second
 	maxAlerts                  = 16
 )
 
@@ -22,8 +22,31 @@ type ledger struct {
 	// changed says that the decisions in force need counting again.
 	changed bool
 	history
-	throttle throttle
-	omitted  int
+	throttles map[logClass]throttle
+	// omitted counts the entries not logged since omittedSince.
+	omitted      int
+	omittedSince time.Time
+}
+
+// logClass is what entries are throttled by, so that a campaign's members or a log's history cannot crowd out a ban.
+type logClass struct {
+	kind            schemas.AuditKind
+	action          schemas.Action
+	member, expired bool
+}
+
+func (l *ledger) mayLog(entry *actions.Entry, now time.Time) bool {
+	d := &entry.Decision
+	class := logClass{entry.Kind, d.Action, d.Campaign != "" && d.Subject.Kind != schemas.KindCampaign, !d.Expires.After(now)}
+	throttle := l.throttles[class]
+	allowed := d.Author != "" || throttle.allows(now, loggedPerPeriod, logPeriod)
+	l.throttles[class] = throttle
+	if !allowed {
+		if l.omitted++; l.omitted == 1 {
+			l.omittedSince = now
+		}
+	}
+	return allowed
 }
 
 // history is the part of the ledger that a snapshot takes as it is.
@@ -65,7 +88,6 @@ func kindOf(d *schemas.Decision) admin.DecisionKind {
 func (d *Daemon) enter(outcome *actions.Outcome) {
 	l, now := &d.loop.ledger, d.now()
 	l.changed = l.changed || len(outcome.Change.Put)+len(outcome.Change.Lift) > 0
-	d.logOmissions(now)
 	for i := range outcome.Entries {
 		entry := &outcome.Entries[i]
 		decision := &entry.Decision
@@ -75,10 +97,8 @@ func (d *Daemon) enter(outcome *actions.Outcome) {
 				l.expired, l.expiredAt, l.expiredAge = l.expired+1, now, now.Sub(decision.Start)
 			}
 		}
-		if decision.Author != "" || l.throttle.allows(now, loggedPerPeriod, logPeriod) {
+		if l.mayLog(entry, now) {
 			d.logEntry(entry, now)
-		} else {
-			l.omitted++
 		}
 	}
 	for _, text := range outcome.Alerts {
@@ -88,8 +108,8 @@ func (d *Daemon) enter(outcome *actions.Outcome) {
 	}
 }
 
-func (d *Daemon) logOmissions(now time.Time) {
-	if l := &d.loop.ledger; l.omitted > 0 && !now.Before(l.throttle.until) {
+func (d *Daemon) logOmissions() {
+	if l := &d.loop.ledger; l.omitted > 0 {
 		d.log.Warn("too many decisions to log each; the audit has them all", "omitted", l.omitted)
 		l.omitted = 0
 	}
@@ -102,15 +122,14 @@ func (d *Daemon) logEntry(entry *actions.Entry, now time.Time) {
 	if subject.Kind == schemas.KindUser || subject.Kind == schemas.KindDevice {
 		label = string(subject.Kind) + ":hash:" + record.SubjectHash.String()
 	}
-	attrs := []slog.Attr{
-		slog.String("action", record.Action.String()), slog.String("subject", label), slog.String("site", record.Site),
-		slog.String("id", record.ID), slog.String("rule", record.Rule),
-	}
+	var attrs []slog.Attr
 	add := func(applies bool, attr slog.Attr) {
 		if applies {
 			attrs = append(attrs, attr)
 		}
 	}
+	add(entry.Kind != schemas.AuditPardon, slog.String("action", record.Action.String()))
+	attrs = append(attrs, slog.String("subject", label), slog.String("site", record.Site), slog.String("id", record.ID), slog.String("rule", record.Rule))
 	ends := !record.Expires.IsZero()
 	add(ends, slog.String("until", record.Expires.Format(time.RFC3339)))
 	add(ends && !record.Expires.After(now), slog.Bool("expired", true))

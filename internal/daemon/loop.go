@@ -27,7 +27,7 @@ type loopState struct {
 
 func (l *loopState) init(core *pipeline.Core, head checkpointHead, feeds []*feed, now time.Time) {
 	l.core, l.lastEvent, l.pruneAt, l.warnedAt = core, now, now.Add(firstPrune), map[string]time.Time{}
-	l.ledger.made = map[admin.DecisionKind]uint64{}
+	l.ledger = ledger{made: map[admin.DecisionKind]uint64{}, throttles: map[logClass]throttle{}}
 	l.checkpoints = checkpoints{positions: map[string]*live.Positions{}, latest: checkpointResult{at: head.At}, modelled: modelled(core.Stats())}
 	for _, f := range feeds {
 		if positions := head.Positions[f.Name()]; positions != nil {
@@ -131,7 +131,9 @@ func (d *Daemon) tick() {
 	}
 	d.handOver()
 	d.mendStore()
-	d.logOmissions(now)
+	if now.Sub(l.ledger.omittedSince) >= logPeriod {
+		d.logOmissions()
+	}
 	snapshot := d.publish(false)
 	d.logWarnings(d.warnings(snapshot, sources, now), now)
 	d.checkpointIfDue(now, modelled(snapshot.stats))
