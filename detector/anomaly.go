@@ -63,4 +63,4 @@ func (sc *Screen) testDepth(step *measure.Step, model *Model) breach {
 var overused = rule{name: "overuse", feature: measure.RouteDepth, oneRoute: true}
 
 // outlier is the rule of an anomaly that does no harm but for its rate.
-var outlier = rule{name: "outlier", counter: measure.Dynamic, what: "requests, not counting assets", feature: measure.DynamicPerMinute}
+var outlier = rule{name: "outlier", counter: measure.Dynamic, what: "page or API requests", feature: measure.DynamicPerMinute}

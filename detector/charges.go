@@ -40,12 +40,12 @@ type charge struct {
 // pressure gives a route's traffic of one kind: in the last minute, at its present pace, and as a rule.
 func (j *Judge) pressure(harm measure.Harm, cell measure.Cell, r *route) (recent, pace, usual float32) {
 	counter := measure.RouteStrangerErrors
-	switch {
-	case harm == measure.Guessing:
+	switch harm {
+	case measure.Guessing:
 		counter = measure.RouteSuspectWrites
-	case harm == measure.Overusing:
+	case measure.Overusing:
 		counter = measure.RouteDeepUses
-	case harm == measure.Loading:
+	case measure.Loading:
 		counter = measure.RouteCounter(cell)
 	}
 	// A steady stream fills the 3-second window to 3.5 seconds' worth.

@@ -33,23 +33,31 @@ func explain(step *measure.Step, model *Model, b breach) schemas.Evidence {
 		Statuses:    statusMix(s, b.span),
 		Request:     requestOf(step.Event),
 	}
-	normal := "no normal is learned for this site yet"
-	if model.forest != nil {
-		normal = fmt.Sprintf("99%% of clients here have %s %s", atMost(model.high[r.feature], r.feature), inWords(r.feature))
-	}
-	evidence.Summary = fmt.Sprintf("Made about %s %s within %s%s; the threshold is %s, and %s.",
-		number(count), r.what, b.span, asides(step, b.span, model), number(b.threshold), normal)
 	if b.anomaly > 0 {
 		evidence.Detector, evidence.Rule, evidence.Score = "forest", "forest."+r.name, round(b.anomaly, 2)
 		evidence.Reasons = model.attribute(&vector, r.feature)
-		evidence.Summary = fmt.Sprintf("Made about %s %s within %s%s; its anomaly score is %.2f against a usual %.2f, and %s.",
-			number(count), r.what, b.span, asides(step, b.span, model), b.anomaly, model.usualScore, normal)
 	}
-	if r == &overused {
-		evidence.Summary = fmt.Sprintf("Used one route about %s times within %s, where 19 in 20 of its users stop at %s; its anomaly score is %.2f against a usual %.2f.",
-			number(step.Use.Count), b.span, number(b.threshold), b.anomaly, model.usualScore)
-	}
+	evidence.Summary = summarise(step, model, b)
 	return evidence
+}
+
+// summarise says what was seen, why that is enough, and what is normal here.
+func summarise(step *measure.Step, model *Model, b breach) string {
+	grounds := "the threshold is " + number(b.threshold)
+	if b.anomaly > 0 {
+		grounds = fmt.Sprintf("its anomaly score is %.2f against a usual %.2f", b.anomaly, model.usualScore)
+	}
+	r := b.rule
+	if r == &overused {
+		return fmt.Sprintf("Used one route about %s times within %s; %s, and 19 in 20 of the route's users stop at %s.",
+			number(step.Use.Count), b.span, grounds, number(b.threshold))
+	}
+	normal := "no normal is learned for this site yet"
+	if model.forest != nil {
+		normal = "99% of clients here have at most " + atMost(model.high[r.feature], r.feature)
+	}
+	return fmt.Sprintf("Made about %s %s within %s%s; %s, and %s.",
+		number(step.Subject.Count(r.counter, b.span)), r.what, b.span, asides(step, b.span, model), grounds, normal)
 }
 
 func asides(step *measure.Step, span measure.Span, model *Model) string {
@@ -62,14 +70,23 @@ func asides(step *measure.Step, span measure.Span, model *Model) string {
 	return ""
 }
 
+// atMost words an upper bound on a feature, such as "3 pages a minute".
 func atMost(value float32, feature measure.Feature) string {
-	if feature.IsShare() {
-		return fmt.Sprintf("at most %.0f%%", 100*value)
+	if feature == measure.ClientErrorShare {
+		return fmt.Sprintf("%.0f%% of their requests fail", 100*value)
 	}
-	return "at most " + number(float32(math.Ceil(float64(value)-roundingSlack)))
+	unit := map[measure.Feature][2]string{
+		measure.RequestsPerMinute: {"request", " a minute"}, measure.DynamicPerMinute: {"such request", " a minute"},
+		measure.PagesPerMinute: {"page", " a minute"}, measure.ReloadsPerMinute: {"reload", " a minute"},
+		measure.PagesPerQuarter: {"page", " in 15 minutes"}, measure.MissingRoutes: {"missing route"},
+		measure.RepeatedPosts: {"such submission"}, measure.Denials: {"refusal"}, measure.Unfinished: {"unfinished request"},
+	}[feature]
+	count := number(float32(math.Ceil(float64(value) - roundingSlack)))
+	if count != "1" {
+		unit[0] += "s"
+	}
+	return count + " " + unit[0] + unit[1]
 }
-
-func inWords(feature measure.Feature) string { return strings.ReplaceAll(feature.String(), "_", " ") }
 
 // number writes a count for people, with thousands grouped.
 func number(value float32) string {
@@ -161,7 +178,7 @@ func (j *Judge) describe(c *campaign, g *group, charged charge, tick int64) sche
 		evidence.Routes = []string{name}
 	}
 	if charged.slow {
-		evidence.Summary = fmt.Sprintf("%s addresses in %s %s; real visitors here load assets first.",
+		evidence.Summary = fmt.Sprintf("%s addresses in %s %s; they claim to be browsers, but real ones load this site's assets.",
 			number(g.size()), stretch(tick-g.began()), charged.what)
 		evidence.Reasons = []schemas.Reason{{Feature: "share_loading_assets", Normal: round(float64(j.model.Habits.AssetShare), 2)}}
 		return evidence

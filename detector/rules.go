@@ -76,16 +76,16 @@ var rules = [...]rule{
 		limit: thresholds{60, 400}, challenge: thresholds{100, 700}, ban: thresholds{0, 1200}, unusual: thresholds{0, 200},
 	},
 	{
-		detector: "flood", name: "pages", counter: measure.Pages, what: "requests for full pages, with hardly any of their assets",
+		detector: "flood", name: "pages", counter: measure.Pages, what: "requests for pages with hardly any of their assets",
 		feature: measure.PagesPerMinute, honestSlack: 3, holds: keepsFetching,
 		limit: thresholds{0, 150}, challenge: thresholds{0, 400, 2400}, ban: thresholds{0, 1200}, unusual: thresholds{0, 25, 120},
 	},
 	{
-		detector: "flood", name: "tireless", counter: measure.Pages, what: "requests for full pages, without ever stopping to read",
+		detector: "flood", name: "tireless", counter: measure.Pages, what: "requests for pages with no pause to read them",
 		feature: measure.PagesPerQuarter, honestSlack: 1, holds: neverReads, unusual: thresholds{0, 0, 50},
 	},
 	{
-		detector: "flood", name: "rate", counter: measure.Dynamic, what: "requests, not counting assets",
+		detector: "flood", name: "rate", counter: measure.Dynamic, what: "page or API requests",
 		feature: measure.DynamicPerMinute, honestSlack: 1, holds: always,
 		limit: thresholds{0, 1800}, challenge: thresholds{900, 3600}, ban: thresholds{0, 7200},
 	},
@@ -100,7 +100,7 @@ var rules = [...]rule{
 		limit: thresholds{0, 6}, challenge: thresholds{0, 8, 12, 20}, ban: thresholds{0, 25, 40, 80}, unusual: thresholds{0, 3, 3, 4},
 	},
 	{
-		detector: "scan", name: "ids", counter: measure.ClientErrors, what: "failed requests, most of them for different things",
+		detector: "scan", name: "ids", counter: measure.ClientErrors, what: "failed requests for different things",
 		feature: measure.ClientErrorShare, failures: true, honestSlack: 2, holds: enumerates,
 		limit: thresholds{0, 60}, challenge: thresholds{0, 120, 600}, ban: thresholds{0, 600}, unusual: thresholds{0, 20, 60},
 	},
@@ -115,7 +115,7 @@ var rules = [...]rule{
 		limit: thresholds{0, 9}, challenge: thresholds{0, 60}, ban: thresholds{0, 300},
 	},
 	{
-		detector: "guess", name: "blind", counter: measure.BlindPosts, what: "form submissions as a browser that never rendered the form",
+		detector: "guess", name: "blind", counter: measure.BlindPosts, what: "form submissions that no rendered page led to",
 		feature: measure.RepeatedPosts, oneRoute: true, honestSlack: 1, holds: mostly(measure.BlindPosts, measure.Requests, 0.15),
 		limit: thresholds{0, 12}, challenge: thresholds{0, 20, 120}, ban: thresholds{0, 100, 600}, unusual: thresholds{0, 3, 3, 3},
 	},

@@ -19,7 +19,7 @@ type Key struct {
 
 // The low byte of a key's scope.
 const (
-	scopeIPv4 = iota
+	scopeIPv4 = iota + 1
 	scopeIPv6
 	scopeHost
 	scopeUser
