@@ -103,7 +103,7 @@ func TestOrderBodies(t *testing.T) {
 func TestParseTarget(t *testing.T) {
 	for text, want := range map[string]string{
 		"0AF02F4B6620A039\r\n": "0af02f4b6620a039", "dd074a65": "campaign:dd074a65", "Campaign:DD074A65": "campaign:dd074a65",
-		"[2001:db8::1]:443": "2001:db8::/64", "::ffff:203.0.113.7": "203.0.113.7", "user:Ann": "user:Ann",
+		"[2001:db8::1]:443": "2001:db8::/64", "::ffff:203.0.113.7": "203.0.113.7", "user: Ann": "user:Ann",
 	} {
 		target, err := ParseTarget(text)
 		if got := target.ID + target.Subject.String(); err != nil || target.ID == "" && got != want || target.ID != "" && target.ID != want {

@@ -82,6 +82,8 @@ func ParseTarget(text string) (Target, error) {
 	if err != nil {
 		return Target{}, Errorf(http.StatusBadRequest, "%v, nor a decision's id of 16 hexadecimal digits", err)
 	}
+	// "user: ann" is a slip, and a ban on " ann" would meet nobody.
+	subject.ID = strings.TrimSpace(subject.ID)
 	return Target{Subject: subject}, nil
 }
 

@@ -50,7 +50,9 @@ func Serve(ctx context.Context, listener net.Listener, backend Backend, tokens [
 	if server.Shutdown(grace) != nil {
 		server.Close()
 	}
-	<-failed
+	if err := <-failed; !errors.Is(err, http.ErrServerClosed) {
+		return fmt.Errorf("admin listener: %w", err)
+	}
 	return nil
 }
 

@@ -39,7 +39,7 @@ type checkpointResult struct {
 
 func (d *Daemon) checkpointIfDue(now time.Time, modelled int) {
 	c := &d.loop.checkpoints
-	if c.writing != nil || !(c.dirty && !now.Before(c.nextAt) || modelled > c.modelled) {
+	if due := c.dirty && !now.Before(c.nextAt) || modelled > c.modelled; !due || c.writing != nil {
 		return
 	}
 	if state := d.journal.look(); state.failure == nil && !state.behind {
