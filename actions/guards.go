@@ -115,8 +115,12 @@ func (l *Ladder) countOn(subject schemas.Subject) (count int) {
 
 // capacityGuard refuses a new subject once memory is full. Campaigns always fit, since one covers thousands.
 func (l *Ladder) capacityGuard(d, current *schemas.Decision) string {
-	if current == nil && d.Subject.Kind != schemas.KindCampaign &&
-		(l.set.Len() >= l.settings.Limits.MaxDecisions || l.countOn(d.Subject) >= maxPerSubject) {
+	room := l.settings.Limits.MaxDecisions
+	if d.Action == schemas.Limit {
+		// Limits are cheap to provoke, and must not crowd out the steps that stop someone.
+		room /= 2
+	}
+	if current == nil && d.Subject.Kind != schemas.KindCampaign && (l.set.Len() >= room || l.countOn(d.Subject) >= maxPerSubject) {
 		return guardCapacity
 	}
 	return ""
@@ -152,6 +156,9 @@ func (l *Ladder) alert(format string, args ...any) {
 
 // BudgetLeft gives the bans that a site may still make in the hour before the given time.
 func (l *Ladder) BudgetLeft(site string, now time.Time) int {
+	if l.settings.Ceiling(site) < schemas.Ban {
+		site += observedSuffix
+	}
 	return max(l.settings.Ladder.BanBudget-l.budgetOf(site).spent(now), 0)
 }
 

@@ -51,6 +51,8 @@ type Ladder struct {
 	budgets   map[string]*budget
 	refusals  map[string]uint64
 	outcome   Outcome
+	// restoredUntil is the start of the latest automatic decision that came from the store.
+	restoredUntil time.Time
 }
 
 // NewLadder makes a ladder that keeps its decisions in the set. The secret keys their ids,
@@ -84,6 +86,9 @@ func (l *Ladder) Decide(f *schemas.Finding, facts Facts) bool {
 	if l.standings.pardonedSince(f.Site, f.Subject, f.Time) {
 		return false
 	}
+	if l.answeredBeforeRestart(f) {
+		return true
+	}
 	if guard := l.exemption(f, facts); guard != "" {
 		l.refuse(d, guard)
 		return false
@@ -105,10 +110,24 @@ func (l *Ladder) Decide(f *schemas.Finding, facts Facts) bool {
 	return true
 }
 
+// answeredBeforeRestart reports whether a finding comes from lines read again after a crash. The store then
+// holds a later decision on its subject, and strikes that already include this one.
+func (l *Ladder) answeredBeforeRestart(f *schemas.Finding) bool {
+	if !f.Time.Before(l.restoredUntil) {
+		return false
+	}
+	for held := range l.set.On(f.Subject) {
+		if held.Site == f.Site && held.Author == "" && held.Start.After(f.Time) && !held.Start.After(l.restoredUntil) {
+			return true
+		}
+	}
+	return false
+}
+
 // step makes the decision, unless one in force already does its work.
 func (l *Ladder) step(d schemas.Decision, f *schemas.Finding) {
 	current := l.hardestLike(&d)
-	if d.Action == schemas.Ban && (current == nil || current.Action < schemas.Ban) && !l.budgetOf(d.Site).hasRoom(d.Start, l.settings.Ladder.BanBudget) {
+	if d.Action == schemas.Ban && (current == nil || current.Action < schemas.Ban) && !l.budgetOf(keyOf(&d).site).hasRoom(d.Start, l.settings.Ladder.BanBudget) {
 		l.overBudget(&d)
 		current = l.hardestLike(&d)
 	}
@@ -120,7 +139,8 @@ func (l *Ladder) step(d schemas.Decision, f *schemas.Finding) {
 		l.refuse(d, guard)
 		return
 	}
-	if d.Action >= schemas.Challenge && d.Subject.Kind != schemas.KindCampaign {
+	// A strike would fall on everyone who shares the address or the traits.
+	if d.Action >= schemas.Challenge && d.Subject.Kind != schemas.KindCampaign && d.Guard != guardShared && d.Guard != guardMasked {
 		// Going from a challenge to a ban is one offence. Carrying on through half a sentence is another.
 		d.Strike = l.standings.strikes(&d, l.settings.Ladder.ForgetAfter)
 		if current == nil || current.Action < schemas.Challenge || renews || d.Strike == 0 {
@@ -132,7 +152,7 @@ func (l *Ladder) step(d schemas.Decision, f *schemas.Finding) {
 		return
 	}
 	if d.Action == schemas.Ban && !renews {
-		l.budgetOf(d.Site).spend(d.Start)
+		l.budgetOf(keyOf(&d).site).spend(d.Start)
 	}
 	l.liftSuperseded(&d)
 	l.put(&d)
@@ -158,7 +178,7 @@ func (l *Ladder) length(d *schemas.Decision, span time.Duration) time.Duration {
 	case span > time.Hour/4:
 		base = max(base, 2*span)
 	}
-	length := float64(base) * math.Pow(ladder.RepeatFactor, float64(d.Strike-1))
+	length := float64(base) * math.Pow(ladder.RepeatFactor, float64(max(d.Strike-1, 0)))
 	return time.Duration(min(length, float64(ladder.MaxFor))).Round(time.Second)
 }
 
@@ -167,8 +187,7 @@ func (l *Ladder) length(d *schemas.Decision, span time.Duration) time.Duration {
 func (l *Ladder) hardestLike(d *schemas.Decision) (hardest *schemas.Decision) {
 	for held := range l.set.Covering(d.Subject) {
 		covers := held.Traits == d.Traits || held.Traits == schemas.Traits{} || d.Subject.Kind == schemas.KindCampaign && sameReach(held, d)
-		// After a restart the log is read again from a checkpoint, and the decisions it led to are already here.
-		current := d.Start.Before(held.Expires) && held.Start.Sub(d.Start) < rereadSpan
+		current := d.Start.Before(held.Expires) && held.Start.Sub(d.Start) < lateSpan
 		if covers && current && match.HoldsOn(held, d.Site) && (d.Observed || !held.Observed) &&
 			(hardest == nil || cmp.Or(cmp.Compare(held.Action, hardest.Action), held.Expires.Compare(hardest.Expires)) > 0) {
 			hardest = held
@@ -177,8 +196,8 @@ func (l *Ladder) hardestLike(d *schemas.Decision) (hardest *schemas.Decision) {
 	return hardest
 }
 
-// rereadSpan is the most by which a decision may postdate a finding and still be taken to have answered it.
-const rereadSpan = time.Hour
+// lateSpan is the most by which a decision may postdate a finding from a lagging source and still answer it.
+const lateSpan = time.Hour
 
 // sameReach compares traits but for their time, which loses its zone when stored.
 func sameReach(a, b *schemas.Decision) bool {
@@ -254,8 +273,11 @@ func (l *Ladder) Restore(state store.State) {
 	for i := range state.Decisions {
 		d := &state.Decisions[i]
 		l.hold(d)
+		if d.Author == "" && d.Start.After(l.restoredUntil) {
+			l.restoredUntil = d.Start
+		}
 		if d.Action == schemas.Ban && d.Author == "" {
-			l.budgetOf(d.Site).spend(d.Start)
+			l.budgetOf(keyOf(d).site).spend(d.Start)
 		}
 	}
 	for _, standing := range state.Standings {

@@ -200,6 +200,19 @@ func TestBanBudgetStopsAlertsOnceAndRefills(t *testing.T) {
 	restarted.decide(finding("198.51.100.0", day, schemas.Ban), Facts{}, "ban 16h0m0s")
 }
 
+func TestDaysOfLogReadAgainAfterACrashAddNoStrike(t *testing.T) {
+	r := newRig(t)
+	for _, after := range []time.Duration{0, day, 2 * day} {
+		r.Decide(finding(abuser, after, schemas.Ban), Facts{})
+	}
+	restarted := newRig(t)
+	restarted.Restore(store.State{Decisions: r.InForce(start), Standings: r.Take().Change.Standings})
+	for _, after := range []time.Duration{0, day, 2 * day} {
+		restarted.climb(after, schemas.Ban)
+	}
+	restarted.climb(5*day, schemas.Ban, "ban 168h0m0s")
+}
+
 func TestRotatingAgentsAtASharedAddressWidensTheChallenge(t *testing.T) {
 	r := newRig(t)
 	for i := range 50 {

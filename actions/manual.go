@@ -1,6 +1,7 @@
 package actions
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -120,11 +121,15 @@ func (l *Ladder) Pardon(order Order) []schemas.Decision {
 		l.standings.bySubject[key] = standing
 		l.noteStanding(standing, true)
 	}
+	noted := len(l.outcome.Change.Standings)
 	for key := range l.standings.bySubject {
 		if onSite := order.Site == schemas.AllSites || strings.TrimSuffix(key.site, observedSuffix) == order.Site; onSite && (cleared[key.subject] || Within(key.subject, order.Subject)) {
 			pardon(key)
 		}
 	}
+	slices.SortFunc(l.outcome.Change.Standings[noted:], func(a, b store.Standing) int {
+		return cmp.Or(cmp.Compare(a.Site, b.Site), cmp.Compare(a.Subject.String(), b.Subject.String()))
+	})
 	pardon(standingKey{order.Site, order.Subject})
 	record := order.decision(schemas.Allow, "pardon")
 	if order.Subject.Kind == schemas.KindCampaign {

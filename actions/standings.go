@@ -14,7 +14,7 @@ const (
 	// maxStrikes bounds how long it takes a subject to be forgiven.
 	maxStrikes = 8
 	sweepEvery = 6 * time.Hour
-	// observedSuffix files the strikes given while observing apart, so that they never lengthen a real decision.
+	// observedSuffix files apart the strikes and bans given while observing, so that they never bear on a real decision.
 	// No site's name can hold it.
 	observedSuffix = " (observed)"
 )

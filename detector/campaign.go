@@ -1,6 +1,7 @@
 package detector
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -14,7 +15,8 @@ import (
 )
 
 const (
-	maxCampaigns = 32
+	maxCampaigns  = 32
+	pardonSeconds = 6 * 3600
 	// minRenewalSeconds is the least time between two findings on one campaign.
 	minRenewalSeconds = 30
 )
@@ -60,8 +62,30 @@ func (j *Judge) Hit(id string) {
 	}
 }
 
-// ForgetCampaign ends a campaign and clears its evidence.
-func (j *Judge) ForgetCampaign(id string) {
+// pardoned is a kind of traffic that a person has said is no campaign. Fields are exported for gob.
+type pardoned struct {
+	Harm  measure.Harm
+	Key   uint64
+	Until int64
+}
+
+// isPardoned reports whether a profile would only bring back a campaign that was pardoned.
+func (j *Judge) isPardoned(p *measure.Profile) bool {
+	return slices.ContainsFunc(j.Pardoned, func(pardon pardoned) bool {
+		return pardon.Harm == p.Harm && p.Last < pardon.Until && slices.Contains(p.Act.Routes[:], pardon.Key)
+	})
+}
+
+// ForgetCampaign ends a campaign and clears its evidence. Its traffic may well go on, so for some hours
+// the same harm on the same route makes no campaign.
+func (j *Judge) ForgetCampaign(id string, second int64) {
+	j.Pardoned = slices.DeleteFunc(j.Pardoned, func(pardon pardoned) bool { return pardon.Until <= second })
+	for _, c := range j.Campaigns {
+		if c.ID == id {
+			j.Pardoned = append(j.Pardoned, pardoned{c.Harm, c.Key, second + pardonSeconds})
+			j.Pools[c.Harm].removeIf(func(m *member) bool { return j.isPardoned(&m.Profile) })
+		}
+	}
 	j.Campaigns = slices.DeleteFunc(j.Campaigns, func(c *campaign) bool { return c.ID == id })
 	for harm := range j.Pools {
 		j.Pools[harm].removeIf(func(m *member) bool { return m.Campaign == id })
@@ -115,7 +139,7 @@ func (j *Judge) convict(g *group, charged charge, tick int64, verdicts []Verdict
 	isNew := c == nil
 	if isNew {
 		if len(j.Campaigns) >= maxCampaigns {
-			return verdicts
+			j.dropLeastCampaign()
 		}
 		id := xxh3.HashString(fmt.Sprint(j.site, g.harm, g.level, j.Routes.publicName(g.key), tick))
 		c = &campaign{ID: fmt.Sprintf("%08x", uint32(id)), Harm: g.harm, Key: g.key, Cell: g.cell(), Began: g.began(), Found: tick, Slow: true}
@@ -151,6 +175,12 @@ func (j *Judge) convict(g *group, charged charge, tick int64, verdicts []Verdict
 		}
 	}
 	return verdicts
+}
+
+// dropLeastCampaign makes room, so that a few decoys cannot keep a real campaign out. Its decisions run their course.
+func (j *Judge) dropLeastCampaign() {
+	least := slices.MinFunc(j.Campaigns, func(a, b *campaign) int { return cmp.Or(cmp.Compare(a.Rate, b.Rate), cmp.Compare(a.Seen, b.Seen)) })
+	j.Campaigns = slices.DeleteFunc(j.Campaigns, func(c *campaign) bool { return c == least })
 }
 
 // answersFor reports whether a member has done enough for a decision of its own.
@@ -205,8 +235,9 @@ func (j *Judge) renew(c *campaign, tick int64, verdicts []Verdict) []Verdict {
 	}
 	perMinute := 60 * float32(c.Hits) / float32(elapsed)
 	if c.Hits > 0 && (c.Slow || perMinute >= 60*c.Rate/5 && perMinute >= precision/2*j.ordinaryPerMinute(c, c.Traits.Browser, tick)) {
-		c.Seen = tick
+		// A slow campaign's few hits could all be innocent, so only new members keep it alive.
 		if !c.Slow {
+			c.Seen = tick
 			j.noteIncident(tick)
 		}
 		return append(verdicts, j.report(c, tick))

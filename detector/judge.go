@@ -35,6 +35,7 @@ type judgeState struct {
 	Training  trainingSet
 	Pools     [measure.NumHarms]pool
 	Campaigns []*campaign
+	Pardoned  []pardoned
 
 	TrainedAt int64
 	// IncidentSince and IncidentSeen are the first and latest second of the current incident.
@@ -111,7 +112,7 @@ func (j *Judge) Absorb(summary *measure.Summary, tick int64) {
 	}
 	for i := range summary.Profiles {
 		profile := &summary.Profiles[i]
-		if profile.Harm != measure.Overusing || j.overuses(profile) {
+		if (profile.Harm != measure.Overusing || j.overuses(profile)) && !j.isPardoned(profile) {
 			j.Pools[profile.Harm].admit(profile, tick, j.deservesLook(profile, tick))
 		}
 	}
@@ -120,7 +121,7 @@ func (j *Judge) Absorb(summary *measure.Summary, tick int64) {
 func (j *Judge) learnHabits(tally *measure.Tally) {
 	// One second counts for only so much, so that the opening of an attack cannot wipe the habits out.
 	const maxPerTally = 4
-	newcomers, visitors := float32(tally.Counts[measure.RouteNewcomers]), float32(tally.Counts[measure.RouteVisitors])
+	newcomers, visitors := float32(tally.Counts[measure.RouteNewcomers]-tally.Counts[measure.RouteStoppedNewcomers]), float32(tally.Counts[measure.RouteVisitors])
 	j.Newcomers += min(newcomers, maxPerTally)
 	j.Visitors += min(visitors, maxPerTally)
 	j.Referred += min(float32(tally.Counts[measure.RouteReferredVisitors]), maxPerTally)
@@ -175,9 +176,9 @@ func (j *Judge) noteIncident(tick int64) {
 	j.IncidentSeen = tick
 }
 
-// train fits a new forest once enough of the training set is new, or at least hourly while it changes at all.
+// train fits a new forest once enough of the training set is new, or weekly while it changes at all.
 func (j *Judge) train(tick int64) error {
-	const freshShare = 4
+	const freshShare = 3
 	set := &j.Training
 	waited := max(tick-j.TrainedAt, j.TrainedAt-tick)
 	if waited < retrainSeconds || len(set.slots) < minExamples || j.inIncident(tick) || j.model.Habits.Failing ||

@@ -27,7 +27,7 @@ func newLead(step *measure.Step, model *Model, b breach, shadow bool) Lead {
 		Time: e.Time.UTC(), Subject: subjectOf(step), Warrants: b.level, Shadow: shadow,
 		Since:     time.Unix(max(s.First, s.Second-b.span.Seconds()), 0).UTC(),
 		Shared:    isShared(s) && step.Kind != schemas.KindNetwork,
-		Forgeable: e.ClientUnverified || couldBeInduced(s, b.span, &model.Habits),
+		Forgeable: s.Unverified != 0 && s.Second-s.Unverified < 3*b.span.Seconds() || couldBeInduced(s, b.span, &model.Habits),
 		Traits:    traitsOf(step, b.rule),
 		Evidence:  explain(step, model, b),
 	}

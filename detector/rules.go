@@ -39,7 +39,19 @@ func mostly(part, whole measure.Counter, share float32) func(*measure.Subject, m
 // mostlyFails leaves redirects out, since many sites redirect a path before they refuse it.
 func mostlyFails(s *measure.Subject, span measure.Span) bool {
 	failed := max(s.Count(measure.ClientErrors, span), s.Count(measure.Misses, span))
-	return failed >= 1.5*(s.Count(measure.Served, span)+s.Count(measure.Assets, span)) || isShared(s)
+	// Fetching one good page over and over is no alibi.
+	healthy := max(s.Count(measure.Served, span)-s.Count(measure.Repeats, span), 0) + s.Count(measure.Assets, span)
+	return failed >= 1.5*healthy || isShared(s)
+}
+
+func mostlyRefusedReads(s *measure.Subject, span measure.Span) bool {
+	return s.Share(measure.DeniedReads, measure.Dynamic, span) >= 0.6 || isShared(s)
+}
+
+// mostlyDenied leaves reads out, since a guesser may fetch the form before each guess.
+func mostlyDenied(s *measure.Subject, span measure.Span) bool {
+	return s.Count(measure.DeniedWrites, span) >= 0.6*(s.Count(measure.Writes, span)+s.Count(measure.Messages, span)) &&
+		s.Share(measure.DeniedWrites, measure.Dynamic, span) >= 0.25 || isShared(s)
 }
 
 // keepsFetching leaves out a gallery's burst, and a reader whose browser loads each page's assets.
@@ -106,12 +118,12 @@ var rules = [...]rule{
 	},
 	{
 		detector: "guess", name: "denied", counter: measure.DeniedWrites, what: "submissions that were refused",
-		feature: measure.Denials, failures: true, oneRoute: true, honestSlack: 2, holds: mostlyFails,
+		feature: measure.Denials, failures: true, oneRoute: true, honestSlack: 2, holds: mostlyDenied,
 		limit: thresholds{0, 9}, challenge: thresholds{0, 16, 30, 60}, ban: thresholds{0, 50, 300}, unusual: thresholds{0, 6, 6, 6},
 	},
 	{
 		detector: "guess", name: "credentials", counter: measure.DeniedReads, what: "requests with credentials that were refused",
-		feature: measure.Denials, failures: true, oneRoute: true, honestSlack: 1, holds: mostlyFails,
+		feature: measure.Denials, failures: true, oneRoute: true, honestSlack: 1, holds: mostlyRefusedReads,
 		limit: thresholds{0, 9}, challenge: thresholds{0, 60}, ban: thresholds{0, 300},
 	},
 	{

@@ -19,7 +19,7 @@ const (
 	networkSlack, minNetworkSenders = 4, 3.5
 	failingSlack                    = 4
 	// diffuseSlack applies at a shared address when no one agent or identity is behind the harm.
-	diffuseSlack = 4
+	diffuseSlack = 2
 	// offenderSlack lets a subject that was stopped before be stopped sooner.
 	offenderSlack = 0.6
 	// roundingSlack lets the nth event of a quick run reach a threshold of n, though the first has faded a little.
@@ -174,6 +174,9 @@ func slackFor(r *rule, step *measure.Step, model *Model) (slack float32, ok bool
 	s := step.Subject
 	slack = 1
 	switch {
+	case r.detector == "guess" && (step.Kind == schemas.KindUser || step.Kind == schemas.KindDevice):
+		// Guessing counts against the sender, never the account.
+		return 0, false
 	case step.Kind == schemas.KindNetwork:
 		slack = networkSlack * float32(1+s.ConcurrentVisits())
 		if s.Count(measure.Senders, measure.Hours) < minNetworkSenders {

@@ -33,7 +33,9 @@ func (j *Judge) traitsFor(c *campaign, g *group, charged charge, tick int64) (tr
 		traits.KnownBefore = time.Unix(c.Began-horizons[measure.Loading], 0).UTC()
 	}
 	if charged.slow {
-		return widenSlow(traits, g), g.size() / float32(max(tick-g.began(), 1))
+		perSecond = g.size() / float32(max(tick-g.began(), 1))
+		section := j.Routes.at(g.members[0].Act.Routes[measure.OneSection], tick-1, j.inIncident(tick))
+		return slowTraits(traits, g, section.Baseline[measure.RouteVisitors] > 60*perSecond/10), perSecond
 	}
 	ordinary := j.ordinaryPerMinute(c, traits.Browser, tick)
 	if !j.Routes.settled(tick) && g.level == measure.WholeSite || charged.perMinute < precision*ordinary || !keepsRecruiting(g, tick) {
@@ -64,14 +66,14 @@ func keepsRecruiting(g *group, tick int64) bool {
 	return g.count(func(m *member) bool { return tick-m.First <= seconds }) >= least
 }
 
-// widenSlow gives the traits of a slow campaign. With no surge to measure precision by, it takes a shared agent or
-// fingerprint. In return they cover the members' way to the form too, since each address comes only once or twice.
-func widenSlow(traits schemas.Traits, g *group) schemas.Traits {
+// slowTraits gives the traits of a slow campaign. With no surge to measure precision by, it takes a shared agent or
+// fingerprint. Each address comes only once or twice, so they cover the way to the form too, unless visitors arrive that way.
+func slowTraits(traits schemas.Traits, g *group, visited bool) schemas.Traits {
 	if traits.Agent == "" && traits.TLSFingerprint == "" {
 		return schemas.Traits{}
 	}
 	entry := shared(g, func(m *member) string { return classify.Section(m.Entry.Path) })
-	if section := classify.Section(g.members[0].Act.Path); entry == section && section != "/" {
+	if section := classify.Section(g.members[0].Act.Path); entry == section && section != "/" && !visited {
 		traits.Route, traits.Method, traits.Query, traits.Referer = section, "", "", ""
 	}
 	return traits

@@ -108,11 +108,14 @@ func mix(a, b uint64) uint64 {
 	return high ^ low
 }
 
+// assetRoutes stands for all the assets that pages load, and never has a name.
+var assetRoutes = measure.RouteKeys{measure.OneRoute: 4, measure.OneSection: 5, measure.WholeSite: measure.SiteRoute}
+
 func (o *Observer) routeKeys(e *schemas.Event, resource classify.Resource) measure.RouteKeys {
 	keys := measure.RouteKeys{measure.OneRoute: 2, measure.OneSection: 3, measure.WholeSite: measure.SiteRoute}
 	if resource == classify.Asset && e.Status < http.StatusBadRequest && e.Referer != "" {
 		// The bulk of a site's lines, and never judged by route.
-		return keys
+		return assetRoutes
 	}
 	first := true
 	for segment := range classify.Segments(e.Path) {

@@ -101,7 +101,7 @@ func (sh *Shard) CountNetwork(o *Observation, sender *measure.Step, tick int64) 
 // CountIdentity adds an observation to the windows of an authenticated user or device.
 // Refused credentials count against the sender alone, never the account.
 func (sh *Shard) CountIdentity(o *Observation, key measure.Key, habits *measure.Habits, tick int64) (measure.Step, bool) {
-	if isDenial(o.Event.Status) {
+	if isDenial(o.Event.Status) || o.isRejectedForm() || o.isRefusal() {
 		return measure.Step{}, false
 	}
 	s := sh.identities.get(key, o.second)
@@ -132,13 +132,16 @@ func (s *state) admits(o *Observation, tick int64) bool {
 	}
 	if s.Requests > 0 && s.Second > tick+MaxLateSeconds {
 		// The clock went back, so these windows belong to another stretch of the log.
-		s.forget(0)
+		*s = state{Subject: measure.Subject{Key: s.Key}}
 	}
 	return s.Requests == 0 || o.second >= s.Second-MaxLateSeconds
 }
 
+// forget clears a subject's evidence. The signs in its favour stay, or a pardoned office would look like one person.
 func (s *state) forget(pardonedUntil int64) {
-	*s = state{Subject: measure.Subject{Key: s.Key, Windows: measure.Windows{Second: pardonedUntil}}, PardonedUntil: pardonedUntil}
+	kept := measure.Subject{Key: s.Key, Browsed: s.Browsed, Established: s.Established || s.Browsed, Visits: s.Visits, Voices: s.Voices}
+	kept.Second = pardonedUntil
+	*s = state{Subject: kept, VisitSlot: s.VisitSlot, PardonedUntil: pardonedUntil}
 }
 
 // Find gives the windows of a sender, user or device, or nil.

@@ -85,7 +85,7 @@ func (s *state) count(o *Observation, habits *measure.Habits) measure.Marks {
 		marks.Set(measure.Dynamic, o.resource == classify.Dynamic)
 	case o.isStall():
 		marks.Set(measure.Stalls, true)
-	case o.method == methodNone || o.resource == classify.Conventional:
+	case o.method == methodNone || o.resource == classify.Conventional && o.method != methodWrite:
 	case o.resource != classify.Dynamic && o.method != methodWrite:
 		marks |= s.markStatic(o)
 	default:
@@ -95,6 +95,9 @@ func (s *state) count(o *Observation, habits *measure.Habits) measure.Marks {
 	s.Add(measure.Bytes, float32(max(e.ResponseBytes, 0)), weight)
 	if e.Duration > 0 {
 		s.Add(measure.Seconds, float32(e.Duration.Seconds()), weight)
+	}
+	if e.ClientUnverified {
+		s.Unverified = s.Second
 	}
 	s.notePayload(e)
 	s.noteVisit(o, marks)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/levee/levee/internal/classify"
 	"github.com/levee/levee/internal/measure"
+	"github.com/levee/levee/schemas"
 )
 
 // tallyFor gives the tally of a route in this tick. It looks back only a little, which is enough to fold a flood.
@@ -32,7 +33,9 @@ func tallyVisitor(summary *measure.Summary, s *state, o *Observation) {
 
 func tallyRequest(summary *measure.Summary, s *state, o *Observation, marks measure.Marks, established bool) *measure.Tally {
 	tally := tallyFor(summary, o.routes, o)
-	tally.Path = o.Event.Path
+	if o.routes != assetRoutes {
+		tally.Path = o.Event.Path
+	}
 	tally.Networks |= 1 << (o.networkHash() % 64)
 	add := func(c measure.RouteCounter, condition bool) {
 		if condition {
@@ -51,6 +54,7 @@ func tallyRequest(summary *measure.Summary, s *state, o *Observation, marks meas
 	if !s.Greeted && !s.Browsed && marks.Has(measure.Pages) && o.Claim == classify.Browser {
 		s.Greeted = true
 		add(measure.RouteNewcomers, true)
+		add(measure.RouteStoppedNewcomers, o.Verdict >= schemas.Challenge)
 	}
 	return tally
 }

@@ -41,9 +41,7 @@ func (s *state) voteVoices(o *Observation, marks measure.Marks) {
 	if isFailure(marks) {
 		vote(&s.Failing, &s.FailingLead, o.voice)
 	}
-	if marks.Has(measure.Dynamic) || marks.Has(measure.Repeats) {
-		vote(&s.Busiest, &s.BusiestLead, o.voice)
-	}
+	vote(&s.Busiest, &s.BusiestLead, o.voice)
 }
 
 func isFailure(marks measure.Marks) bool {

@@ -167,6 +167,8 @@ const (
 	// RouteUses counts uses, and RouteDeepUses those beyond the route's depth.
 	RouteUses
 	RouteDeepUses
+	// RouteStoppedNewcomers are newcomers that met a challenge or a ban, and say nothing of the site's habits.
+	RouteStoppedNewcomers
 	NumRouteCounters
 )
 

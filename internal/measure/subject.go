@@ -27,6 +27,9 @@ type Subject struct {
 	// Uses are its most used routes.
 	Uses [4]Use
 
+	// Unverified is the second of the latest event whose sender could have chosen this address.
+	Unverified int64
+
 	// Browsed says that it has loaded a page's assets as browsers do.
 	Browsed bool
 	// Established says that it has browsed, signed in, or kept up a healthy history.

@@ -12,6 +12,8 @@ const (
 	maxJumpSeconds = 5
 	// maxAhead is how far ahead of the wall clock a live event may be stamped.
 	maxAhead = 15 * time.Minute
+	// wallTolerance is how far from the wall clock a stamp may be and still count as the present.
+	wallTolerance = time.Minute
 	// rewindEvents is how many late events in a row show that the log itself has gone back in time.
 	rewindEvents = 32
 	// maxTickEvents ends a tick early, so that its summaries stay small however many events share a second.
@@ -33,6 +35,8 @@ type clock struct {
 
 	// wall is the present time when running live, and zero in a replay.
 	wall time.Time
+	// heardPresent is when an event last came that was stamped with the present.
+	heardPresent time.Time
 }
 
 // timing is how an event stands to the clock.
@@ -58,7 +62,7 @@ func (c *Core) Now() time.Time { return c.clock.Latest }
 func (c *Core) arrive(e *schemas.Event) timing {
 	k := &c.clock
 	second, live := e.Time.Unix(), !k.wall.IsZero()
-	if live && e.Time.Sub(k.wall) > maxAhead {
+	if live && !k.admitsLive(e.Time) {
 		c.counts.Skewed++
 		return skewed
 	}
@@ -67,7 +71,7 @@ func (c *Core) arrive(e *schemas.Event) timing {
 	}
 	if k.Started && second < k.Tick-features.MaxLateSeconds {
 		// Live, another source is merely behind, unless the clock has run ahead of the wall.
-		if k.LateRun++; k.LateRun < rewindEvents || live && k.Tick <= k.wall.Unix() {
+		if k.LateRun++; !live && k.LateRun < rewindEvents || live && (k.Tick <= k.wall.Unix()+maxJumpSeconds || !k.isPresent(e.Time)) {
 			return late
 		}
 		c.Flush()
@@ -81,6 +85,19 @@ func (c *Core) arrive(e *schemas.Event) timing {
 	}
 	c.advance(e.Time)
 	return onTime
+}
+
+func (k *clock) isPresent(stamp time.Time) bool { return stamp.Sub(k.wall).Abs() <= wallTolerance }
+
+// admitsLive refuses a stamp from the future. A gateway whose clock is merely fast is followed,
+// but not while another keeps good time, whose events would then all be late.
+func (k *clock) admitsLive(stamp time.Time) bool {
+	if k.isPresent(stamp) {
+		k.heardPresent = k.wall
+		return true
+	}
+	ahead := stamp.Sub(k.wall)
+	return ahead < 0 || ahead <= maxAhead && k.wall.Sub(k.heardPresent) > wallTolerance
 }
 
 // settleHeld counts or drops the held event, given the second of the one after it.

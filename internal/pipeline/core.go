@@ -140,6 +140,10 @@ func (c *Core) judgeRequest(e *schemas.Event, o *features.Observation, timing ti
 		request.At = c.clock.Latest
 	}
 	verdict := c.set.Match(&request, true)
+	if verdict.Decision != nil && c.options.Verify != nil && !c.awaitsDNS(e, o.Claim) && c.verified[e.Client] {
+		// DNS has answered since the decision was made.
+		verdict = c.set.Match(&request, true)
+	}
 	if d := verdict.Decision; d != nil {
 		if o.Verdict = verdict.Action; d.Observed {
 			o.Verdict = c.set.Match(&request, false).Action
@@ -191,7 +195,7 @@ func (c *Core) check(step *measure.Step, site *site) {
 	c.leads = c.screen.Check(step, site.judge.Model(), c.leads[:0])
 	for i := range c.leads {
 		finding := site.judge.Review(&c.leads[i])
-		facts := actions.Facts{Unchecked: c.awaitsDNS(step)}
+		facts := actions.Facts{Unchecked: c.awaitsDNS(step.Event, step.Claim)}
 		facts.Exempt = c.set.Exemptions.OfEvent(step.Event)
 		if step.Kind != schemas.KindUser && step.Kind != schemas.KindDevice {
 			facts.Masked = site.masks.covers(step.Event.Sender())
@@ -204,9 +208,9 @@ func (c *Core) check(step *measure.Step, site *site) {
 const maxVerified = 1 << 16
 
 // awaitsDNS asks about a suspect that claims to be a crawler, and reports whether the answer is still out.
-func (c *Core) awaitsDNS(step *measure.Step) bool {
-	addr := step.Event.Client
-	if c.options.Verify == nil || step.Claim != classify.Crawler || !addr.IsValid() || c.set.Exemptions.OfEvent(step.Event) != "" && !c.verified[addr] {
+func (c *Core) awaitsDNS(e *schemas.Event, claim classify.Claim) bool {
+	addr := e.Client
+	if c.options.Verify == nil || claim != classify.Crawler || !addr.IsValid() || c.set.Exemptions.OfEvent(e) != "" && !c.verified[addr] {
 		return false
 	}
 	status := c.options.Verify(addr)

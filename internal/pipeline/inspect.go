@@ -60,7 +60,7 @@ func (c *Core) Stats() Stats {
 		now = c.clock.Latest
 	}
 	for _, site := range c.sites.all {
-		masked := site.masks.latest().masked() || !live && site.masks.Ever
+		masked := live && site.masks.latest().masked() || !live && site.masks.mostlyMasked()
 		stats.Sites = append(stats.Sites, SiteStats{site.name, site.judge.Model().Clients(), c.ladder.BudgetLeft(site.name, now), masked})
 		if masked {
 			stats.Warnings = append(stats.Warnings, fmt.Sprintf("client addresses of site %s look masked: nearly all its visitors come through "+

@@ -13,8 +13,9 @@ import (
 const (
 	// maxWatched is more senders than any set of proxies has, apart from the CDNs known by their ranges.
 	maxWatched = 256
-	// watchSeconds is how long one count of senders runs. The previous count answers until the new one has grown.
-	watchSeconds = 3600
+	// A count of senders runs for a day, so that one robot alone at night is not taken for a proxy,
+	// or for an hour once it is full. The previous count answers until the new one has grown.
+	watchSeconds, fullWatchSeconds = 24 * 3600, 3600
 	// minMaskedEvents is the least traffic on which a site is called masked.
 	minMaskedEvents = 20
 )
@@ -41,9 +42,10 @@ var cdnEdges = sync.OnceValue(func() *bart.Lite {
 // maskWatch notices a site whose log shows proxies in place of its clients. Fields are exported for gob.
 type maskWatch struct {
 	Current, Previous census
-	Since             int64
-	// Ever says that the site has looked masked at the end of some count.
-	Ever bool
+	// Since is when the current count began, and Now its latest second.
+	Since, Now int64
+	// Balance is the events of past counts that were masked, less those of the ones that were not.
+	Balance int64
 }
 
 // census counts the senders of a stretch of time.
@@ -66,10 +68,13 @@ const (
 )
 
 func (w *maskWatch) note(step *measure.Step, tick int64) {
-	if c := &w.Current; (tick-w.Since >= watchSeconds || tick < w.Since) && (c.Events >= minMaskedEvents || c.Events == 0) {
-		w.Ever = w.Ever || c.masked()
+	if c, age := &w.Current, tick-w.Since; c.Events == 0 {
+		w.Since = tick
+	} else if age < 0 || c.Events >= minMaskedEvents && (age >= watchSeconds || age >= fullWatchSeconds && len(c.Senders) >= maxWatched) {
+		w.Balance += c.balance()
 		w.Previous, w.Current, w.Since = w.Current, census{}, tick
 	}
+	w.Now = tick
 	c, s := &w.Current, step.Subject
 	if c.Events++; len(c.Senders) >= maxWatched {
 		return
@@ -121,8 +126,18 @@ func (c *census) masked() bool {
 	return c.Events >= minMaskedEvents && (len(c.Senders) == 1 && c.Mixed || c.Proxies > 0 && c.Proxies*5 >= c.Served*4)
 }
 
+func (c *census) balance() int64 {
+	if c.masked() {
+		return int64(c.Events)
+	}
+	return -int64(c.Events)
+}
+
+// mostlyMasked reports whether most of the events so far were masked.
+func (w *maskWatch) mostlyMasked() bool { return w.Balance+w.Current.balance() > 0 }
+
 func (w *maskWatch) latest() *census {
-	if w.Current.Events < 5*minMaskedEvents && w.Previous.masked() {
+	if w.Previous.Events > 0 && (w.Current.Events < 5*minMaskedEvents || w.Current.masked() && w.Now-w.Since < fullWatchSeconds) {
 		return &w.Previous
 	}
 	return &w.Current

@@ -84,7 +84,7 @@ func (c *Core) forget(siteName string, subject schemas.Subject, at time.Time) {
 		key := measure.KeyOf(index, subject, c.seed)
 		switch subject.Kind {
 		case schemas.KindCampaign:
-			site.judge.ForgetCampaign(subject.ID)
+			site.judge.ForgetCampaign(subject.ID, until)
 		case schemas.KindNetwork:
 			for i := range c.shards {
 				c.shards[i].ForgetNetwork(index, subject.Prefix, until)
@@ -93,6 +93,9 @@ func (c *Core) forget(siteName string, subject schemas.Subject, at time.Time) {
 			c.shards[key.Shard(numShards)].ForgetIdentity(key, until)
 		case schemas.KindAddress, schemas.KindHost:
 			c.shards[key.Shard(numShards)].ForgetSender(key, until)
+			// A person has vouched for it, so decisions on strangers pass it by.
+			c.set.Visitors.Remove(site.name, subject)
+			c.set.Visitors.Add(site.name, subject, time.Unix(0, 0))
 		}
 	}
 }
