@@ -60,6 +60,9 @@ func TestLearningResistsPoisoning(t *testing.T) {
 		if _, err := j.EndTick(fortnight, nil); err != nil || j.TrainedAt != fortnight {
 			t.Fatalf("%s: not trained again: %v", name, err)
 		}
+		if err := j.swap(); err != nil {
+			t.Fatal(err)
+		}
 		if common := j.model.common[measure.RequestsPerMinute]; common > 10 {
 			t.Errorf("%s: the site's 95th percentile became %g", name, common)
 		}

@@ -9,8 +9,6 @@ import (
 )
 
 const (
-	// retrainSeconds is the least time between two trainings.
-	retrainSeconds = 60
 	// incidentSeconds is how long learning stays paused after a fast campaign was last seen.
 	incidentSeconds = 120
 	// maxPauseSeconds ends the pause of an incident that has become the site's daily life.
@@ -26,6 +24,8 @@ type Judge struct {
 	seed     uint64
 	settings config.Detector
 	model    Model
+	// training is the forest being fitted, if any.
+	training *training
 	judgeState
 }
 
@@ -37,11 +37,14 @@ type judgeState struct {
 	Campaigns []*campaign
 	Pardoned  []pardoned
 
-	TrainedAt int64
+	// TrainedAt is when the latest training began, and SinceTraining counts the tallies that have come since.
+	TrainedAt     int64
+	SinceTraining int
 	// IncidentSince and IncidentSeen are the first and latest second of the current incident.
 	IncidentSince, IncidentSeen int64
 	// Newcomers, Visitors and Referred are what the site's habits are learned from.
 	Newcomers, Visitors, Referred float32
+	HabitsAt                      int64
 }
 
 // NewJudge makes the judge of a site. The seed drives its forests.
@@ -95,6 +98,7 @@ func (j *Judge) Learn(example *Example) {
 // Absorb takes one shard's summary of a tick.
 func (j *Judge) Absorb(summary *measure.Summary, tick int64) {
 	frozen := j.inIncident(tick)
+	j.SinceTraining += len(summary.Tallies)
 	for i := range summary.Tallies {
 		tally := &summary.Tallies[i]
 		j.Routes.add(tally, frozen, &j.model.Habits)
@@ -146,6 +150,12 @@ func (j *Judge) EndTick(tick int64, verdicts []Verdict) ([]Verdict, error) {
 }
 
 func (j *Judge) updateHabits(tick int64) {
+	// Habits change slowly, and most ticks of a quiet site bring one request.
+	const everySeconds = 5
+	if elapsed := tick - j.HabitsAt; elapsed >= 0 && elapsed < everySeconds {
+		return
+	}
+	j.HabitsAt = tick
 	habits := &j.model.Habits
 	const minVisitors, minKnown = 2, 20
 	habits.AssetShare = 0
@@ -174,24 +184,6 @@ func (j *Judge) noteIncident(tick int64) {
 		j.IncidentSince = tick
 	}
 	j.IncidentSeen = tick
-}
-
-// train fits a new forest once enough of the training set is new, or weekly while it changes at all.
-func (j *Judge) train(tick int64) error {
-	const freshShare = 3
-	set := &j.Training
-	waited := max(tick-j.TrainedAt, j.TrainedAt-tick)
-	if waited < retrainSeconds || len(set.slots) < minExamples || j.inIncident(tick) || j.model.Habits.Failing ||
-		j.model.forest != nil && set.Changes*freshShare < j.model.clients && (waited < 24*3600*7 || set.Changes == 0) {
-		return nil
-	}
-	j.TrainedAt = tick
-	vectors := set.ripe(tick)
-	if len(vectors) < minExamples {
-		return nil
-	}
-	set.Changes = len(set.slots) - len(vectors)
-	return j.model.fit(vectors, j.seed+uint64(tick))
 }
 
 // Forget clears what the judge holds against the senders that a test accepts.

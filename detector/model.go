@@ -18,7 +18,11 @@ const (
 // forest, and only direct evidence and campaigns count.
 type Model struct {
 	Habits measure.Habits
+	fitted
+}
 
+// fitted is the result of one training.
+type fitted struct {
 	forest *iforest.Forest
 	// threshold is the score from which a subject is anomalous, and usualScore the median.
 	threshold, usualScore float64
@@ -42,7 +46,7 @@ func (m *Model) standsOut(feature measure.Feature, vector *measure.Vector) bool 
 }
 
 // fit trains a forest on the vectors and calibrates it on them.
-func (m *Model) fit(vectors []measure.Vector, seed uint64) error {
+func (m *fitted) fit(vectors []measure.Vector, seed uint64) error {
 	scaled := make([]measure.Vector, len(vectors))
 	rows := make([][]float32, len(vectors))
 	for i := range vectors {

@@ -63,8 +63,9 @@ func (p *pool) admit(profile *measure.Profile, tick int64, worthLook bool) {
 		p.slots[profile.Key] = slot
 	}
 	m := &p.Members[slot]
+	act := profile.Act.Detached(&m.Act)
 	m.Profile, m.Reported = *profile, false
-	m.Subject.ID, m.Entry, m.Act = strings.Clone(m.Subject.ID), m.Entry.Clone(), m.Act.Clone()
+	m.Subject.ID, m.Act, m.Entry = strings.Clone(m.Subject.ID), act, profile.Entry.Detached(&act)
 }
 
 func (p *pool) vacate() int {

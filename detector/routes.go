@@ -37,6 +37,8 @@ type route struct {
 	Depth depthRecord
 
 	Second int64
+	// Used has a bit for each counter that has ever counted. Most routes use a few, and the rest need no ageing.
+	Used uint32
 	// Burst and Recent are the 3-second and one-minute windows.
 	Burst, Recent routeCounts
 	// Baseline is a usual minute. It learns from Current when that minute ends.
@@ -55,6 +57,12 @@ func (t *routeTable) add(tally *measure.Tally, frozen bool, habits *measure.Habi
 	if t.Born == 0 || tally.Second < t.Born-60*settledMinutes {
 		t.Born = tally.Second
 	}
+	var counted uint32
+	for c, count := range tally.Counts {
+		if count > 0 {
+			counted |= 1 << c
+		}
+	}
 	for level, key := range tally.Routes {
 		r := t.Routes[key]
 		if r == nil {
@@ -64,12 +72,13 @@ func (t *routeTable) add(tally *measure.Tally, frozen bool, habits *measure.Habi
 		}
 		t.advance(r, tally.Second, frozen)
 		weight := measure.Fades(r.Second - tally.Second)
-		for c, count := range tally.Counts {
-			if count > 0 {
-				r.Burst[c] += float32(count) * weight[measure.Burst]
-				r.Recent[c] += float32(count) * weight[measure.Minute]
-				r.Current[c] += float32(count)
-			}
+		r.Used |= counted
+		for rest := counted; rest != 0; rest &= rest - 1 {
+			c := bits.TrailingZeros32(rest)
+			count := float32(tally.Counts[c])
+			r.Burst[c] += count * weight[measure.Burst]
+			r.Recent[c] += count * weight[measure.Minute]
+			r.Current[c] += count
 		}
 		r.Networks |= tally.Networks
 		if r.Name == "" && tally.Path != "" && bits.OnesCount64(r.Networks) >= publicNetworks {
@@ -126,7 +135,8 @@ func (t *routeTable) advance(r *route, second int64, frozen bool) {
 		r.Current = routeCounts{}
 	}
 	fades := measure.Fades(second - r.Second)
-	for c := range r.Recent {
+	for rest := r.Used; rest != 0; rest &= rest - 1 {
+		c := bits.TrailingZeros32(rest)
 		const floor = 1e-20
 		r.Burst[c] = r.Burst[c]*fades[measure.Burst] + floor
 		r.Recent[c] = r.Recent[c]*fades[measure.Minute] + floor
@@ -147,7 +157,9 @@ func (t *routeTable) learn(r *route, minutes int64) {
 	default:
 		idle = float32(math.Exp(-float64(min(minutes-1, 20*baselineMinutes)) / baselineMinutes))
 	}
-	for c, count := range r.Current {
+	for rest := r.Used; rest != 0; rest &= rest - 1 {
+		c := bits.TrailingZeros32(rest)
+		count := r.Current[c]
 		if age > settledMinutes {
 			count = min(count, 3*r.Baseline[c]+10)
 		}

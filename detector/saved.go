@@ -10,27 +10,57 @@ import (
 )
 
 type savedJudge struct {
-	State judgeState
-	Model savedModel
+	State  judgeState
+	Habits measure.Habits
+	// Next is the result of a training that has not yet taken over.
+	Model, Next savedFit
 }
 
-type savedModel struct {
-	Habits                measure.Habits
+type savedFit struct {
 	Forest                []byte
 	Threshold, UsualScore float64
 	Typical, Common, High measure.Vector
 	Clients               int
 }
 
+func (m *fitted) saved() (saved savedFit, err error) {
+	if m.forest == nil {
+		return saved, nil
+	}
+	saved = savedFit{nil, m.threshold, m.usualScore, m.typical, m.common, m.high, m.clients}
+	saved.Forest, err = m.forest.MarshalBinary()
+	return saved, err
+}
+
+var errModelMisfit = errors.New("its features or threshold do not fit this release")
+
+func (s *savedFit) validated() (fitted, error) {
+	if s.Forest == nil {
+		return fitted{}, nil
+	}
+	m := fitted{new(iforest.Forest), s.Threshold, s.UsualScore, s.Typical, s.Common, s.High, s.Clients}
+	if err := m.forest.UnmarshalBinary(s.Forest); err != nil {
+		return fitted{}, err
+	}
+	if inRange := s.Threshold >= minAnomaly && s.Threshold <= 1; !inRange || m.forest.Features() != int(measure.NumFeatures) {
+		return fitted{}, errModelMisfit
+	}
+	return m, nil
+}
+
 // Save writes the judge's model and state.
 func (j *Judge) Save(to *gob.Encoder) error {
-	m := &j.model
-	saved := savedJudge{j.judgeState, savedModel{m.Habits, nil, m.threshold, m.usualScore, m.typical, m.common, m.high, m.clients}}
-	if m.forest != nil {
-		var err error
-		if saved.Model.Forest, err = m.forest.MarshalBinary(); err != nil {
-			return err
-		}
+	var next fitted
+	if j.training != nil {
+		// A training that failed has no forest, and is saved as none.
+		next, _ = j.training.wait()
+	}
+	saved := savedJudge{State: j.judgeState, Habits: j.model.Habits}
+	var modelErr, nextErr error
+	saved.Model, modelErr = j.model.saved()
+	saved.Next, nextErr = next.saved()
+	if err := errors.Join(modelErr, nextErr); err != nil {
+		return err
 	}
 	return to.Encode(&saved)
 }
@@ -41,20 +71,16 @@ func (j *Judge) Load(from *gob.Decoder) error {
 	if err := from.Decode(&saved); err != nil {
 		return err
 	}
-	m := &saved.Model
-	model := Model{m.Habits, nil, m.Threshold, m.UsualScore, m.Typical, m.Common, m.High, m.Clients}
-	if m.Forest != nil {
-		model.forest = new(iforest.Forest)
-		if err := model.forest.UnmarshalBinary(m.Forest); err != nil {
-			return fmt.Errorf("model of site %s: %w", j.site, err)
-		}
-		if model.forest.Features() != int(measure.NumFeatures) || !(m.Threshold >= minAnomaly && m.Threshold <= 1) {
-			return fmt.Errorf("model of site %s: %w", j.site, errModelMisfit)
-		}
+	model, modelErr := saved.Model.validated()
+	next, nextErr := saved.Next.validated()
+	if err := errors.Join(modelErr, nextErr); err != nil {
+		return fmt.Errorf("model of site %s: %w", j.site, err)
 	}
-	j.model, j.judgeState = model, saved.State
+	j.model, j.judgeState, j.training = Model{saved.Habits, model}, saved.State, nil
+	if next.forest != nil {
+		j.training = &training{done: make(chan struct{}), result: next}
+		close(j.training.done)
+	}
 	j.reindex()
 	return nil
 }
-
-var errModelMisfit = errors.New("its features or threshold do not fit this release")

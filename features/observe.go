@@ -50,7 +50,13 @@ const (
 // Observer turns events into observations. It is not safe for concurrent use.
 type Observer struct {
 	seed   uint64
-	claims [4096]cachedClaim
+	claims [2048]cachedClaim
+	paths  [2048]cachedPath
+}
+
+type cachedPath struct {
+	hash, route, section uint64
+	resource             classify.Resource
 }
 
 type cachedClaim struct {
@@ -63,21 +69,30 @@ func NewObserver(seed uint64) *Observer { return &Observer{seed: seed} }
 
 // Observe fills in the observation of an event.
 func (o *Observer) Observe(e *schemas.Event, site int, into *Observation) {
-	*into = Observation{
-		Event: e, Site: site, second: e.Time.Unix(),
-		resource: classify.Path(e.Path), method: kindOfMethod(e),
+	pathHash := o.hash(e.Path)
+	path := &o.paths[pathHash%uint64(len(o.paths))]
+	if path.hash != pathHash {
+		*path = o.readPath(e.Path, pathHash)
 	}
+	*into = Observation{Event: e, Site: site, second: e.Time.Unix(), resource: path.resource, method: kindOfMethod(e)}
 	into.Sender = measure.KeyOf(site, e.Sender(), o.seed)
 
-	into.path = mix(o.hash(e.Path), uint64(into.method))
-	if e.MessageType != "" {
-		into.path = mix(into.path, o.hash(e.MessageType))
+	into.path = mix(pathHash, uint64(into.method))
+	into.routes = measure.RouteKeys{measure.OneRoute: path.route, measure.OneSection: path.section, measure.WholeSite: measure.SiteRoute}
+	switch {
+	case into.method == methodMessage:
+		messageType := o.hash(e.MessageType)
+		into.path, into.routes[measure.OneRoute] = mix(into.path, messageType), mix(path.route, messageType)
+	case into.method == methodWrite:
+		// Showing a form and taking it are different routes.
+		into.routes[measure.OneRoute] = ^path.route
+	case path.resource == classify.Asset && e.Status < http.StatusBadRequest && e.Referer != "":
+		into.routes = assetRoutes
 	}
 	into.target = into.path
 	if e.Query != "" {
 		into.target = mix(into.path, o.hash(e.Query))
 	}
-	into.routes = o.routeKeys(e, into.resource)
 
 	into.agent = o.hash(e.Agent)
 	cached := &o.claims[into.agent%uint64(len(o.claims))]
@@ -111,27 +126,16 @@ func mix(a, b uint64) uint64 {
 // assetRoutes stands for all the assets that pages load, and never has a name.
 var assetRoutes = measure.RouteKeys{measure.OneRoute: 4, measure.OneSection: 5, measure.WholeSite: measure.SiteRoute}
 
-func (o *Observer) routeKeys(e *schemas.Event, resource classify.Resource) measure.RouteKeys {
-	keys := measure.RouteKeys{measure.OneRoute: 2, measure.OneSection: 3, measure.WholeSite: measure.SiteRoute}
-	if resource == classify.Asset && e.Status < http.StatusBadRequest && e.Referer != "" {
-		// The bulk of a site's lines, and never judged by route.
-		return assetRoutes
-	}
+func (o *Observer) readPath(path string, hash uint64) cachedPath {
+	read := cachedPath{hash: hash, route: 2, section: 3, resource: classify.Path(path)}
 	first := true
-	for segment := range classify.Segments(e.Path) {
-		hash := o.hash(segment)
-		keys[measure.OneRoute] = mix(keys[measure.OneRoute], hash)
-		if first {
-			keys[measure.OneSection], first = mix(keys[measure.OneSection], hash), false
+	for segment := range classify.Segments(path) {
+		segmentHash := o.hash(segment)
+		if read.route = mix(read.route, segmentHash); first {
+			read.section, first = mix(read.section, segmentHash), false
 		}
 	}
-	if e.MessageType != "" {
-		keys[measure.OneRoute] = mix(keys[measure.OneRoute], o.hash(e.MessageType))
-	} else if kindOfMethod(e) == methodWrite {
-		// Showing a form and taking it are different routes.
-		keys[measure.OneRoute] = ^keys[measure.OneRoute]
-	}
-	return keys
+	return read
 }
 
 func kindOfMethod(e *schemas.Event) methodKind {

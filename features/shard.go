@@ -83,8 +83,12 @@ func (sh *Shard) CountNetwork(o *Observation, sender *measure.Step, tick int64) 
 	if sender.Kind != schemas.KindAddress || !stranger && !newVisitor {
 		return measure.Step{}, false
 	}
-	s := sh.networks.get(o.Sender.Network(), o.second)
-	if !s.admits(o, tick) {
+	// Most networks are seen once, and windows for each would double the work.
+	s := sh.networks.find(o.Sender.Network())
+	if s == nil && mayHarm(sender.Marks) {
+		s = sh.networks.get(o.Sender.Network(), o.second)
+	}
+	if s == nil || !s.admits(o, tick) {
 		return measure.Step{}, false
 	}
 	weight := s.advance(o)
@@ -96,6 +100,11 @@ func (sh *Shard) CountNetwork(o *Observation, sender *measure.Step, tick int64) 
 	marks.Set(measure.Senders, s.Seen.add(mix(o.Sender.ID, 0)))
 	s.Mark(marks, weight)
 	return o.step(s, marks), true
+}
+
+func mayHarm(marks measure.Marks) bool {
+	return isFailure(marks) || marks.Has(measure.Misses) || marks.Has(measure.Repeats) || marks.Has(measure.Resubmits) ||
+		marks.Has(measure.Pages) && !marks.Has(measure.BrowserClaims)
 }
 
 // CountIdentity adds an observation to the windows of an authenticated user or device.

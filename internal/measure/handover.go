@@ -50,12 +50,18 @@ type Sample struct {
 	Bytes              int64
 }
 
-// Clone detaches the sample from the block of log that it came from.
-func (s Sample) Clone() Sample {
-	const maxBytes = 1024
-	for _, text := range [...]*string{&s.Method, &s.Path, &s.MessageType, &s.Agent, &s.TLSFingerprint} {
-		*text = strings.Clone((*text)[:min(len(*text), maxBytes)])
+// Detached gives the sample with text that no longer pins the block of log that it came from.
+// Text that an earlier detached sample has too is shared with it.
+func (s Sample) Detached(earlier *Sample) Sample {
+	detach := func(text, held string) string {
+		const maxBytes = 1024
+		if text = text[:min(len(text), maxBytes)]; text == held {
+			return held
+		}
+		return strings.Clone(text)
 	}
+	s.Method, s.Path, s.MessageType = detach(s.Method, earlier.Method), detach(s.Path, earlier.Path), detach(s.MessageType, earlier.MessageType)
+	s.Agent, s.TLSFingerprint = detach(s.Agent, earlier.Agent), detach(s.TLSFingerprint, earlier.TLSFingerprint)
 	return s
 }
 
