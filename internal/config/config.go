@@ -18,10 +18,12 @@ type Config struct {
 	Sites          []Site            `yaml:"sites" restart:"true" doc:"Sites with evidence, models and budgets of their own. Other hosts share the site named default."`
 	Input          Input             `yaml:"input" restart:"true" doc:"How to read log lines."`
 	Sources        Sources           `yaml:"sources" restart:"true" doc:"Where levee run reads events."`
+	Kafka          Kafka             `yaml:"kafka" restart:"true" doc:"Where levee ship writes log lines, and levee replay can read them."`
 	Detectors      Detectors         `yaml:"detectors" doc:"What counts as abuse."`
 	Ladder         Ladder            `yaml:"ladder" doc:"How long each step lasts."`
 	Crawlers       Crawlers          `yaml:"crawlers" doc:"How search crawlers are verified."`
 	Audit          Audit             `yaml:"audit" restart:"true" doc:"The redacted record of decisions."`
+	ClickHouse     ClickHouse        `yaml:"clickhouse" restart:"true" doc:"Keeps the audit in ClickHouse."`
 	Admin          Admin             `yaml:"admin" restart:"true" doc:"Health, metrics and the API."`
 	Limits         Limits            `yaml:"limits" restart:"true" doc:"Bounds on memory."`
 }
@@ -151,11 +153,13 @@ func Default() Config {
 		DataDir:   "levee-data",
 		Enforce:   "off",
 		Detectors: Detectors{Flood: on, Scan: on, Guess: on, Slow: on, Forest: on, Campaign: on},
+		Kafka:     Kafka{Topic: "gateway-logs", Compression: "zstd"},
 		Ladder: Ladder{
 			LimitFor: 10 * time.Minute, ChallengeFor: time.Hour, BanFor: 4 * time.Hour,
 			RepeatFactor: 4, MaxFor: week, ForgetAfter: 2 * week, BanBudget: 200,
 		},
 		Audit:  Audit{Retention: week},
+		ClickHouse: ClickHouse{Database: "levee", SpoolMiB: 256},
 		Admin:  Admin{Listen: "127.0.0.1:9750"},
 		Limits: Limits{MaxSubjects: 300_000, MaxDecisions: 200_000},
 	}

@@ -24,7 +24,9 @@ func (d *decoder) crossCheck(c *Config, checks []Check) {
 	d.checkSites(c.Sites)
 	d.checkInput("input", &c.Input, checks)
 	d.checkSources(c.Sources, checks)
+	d.checkKafka(c.Kafka)
 	d.checkLadder(c.Ladder)
+	d.checkClickHouse(c.ClickHouse)
 	d.checkHashKey("audit.hash_key", c.Audit.HashKey)
 	for i, key := range c.Audit.RetiredHashKeys {
 		d.checkHashKey(at("audit.retired_hash_keys", i), key)
