@@ -36,6 +36,8 @@ type FileSummary struct {
 type BadLine struct {
 	// Number counts from 1.
 	Number int64
+	// Place stands for Number where lines have none, as in "partition 3, offset 17".
+	Place string
 	Cause  string
 	// Sample is the line's shape, as given by [Sample].
 	Sample string

@@ -21,6 +21,7 @@ const (
 
 type replayFlags struct {
 	input    inputFlags
+	topic    topicFlags
 	output   string
 	verdicts bool
 	top      int
@@ -34,17 +35,20 @@ func newReplayCommand(e env) *cobra.Command {
 		Long: `Report who abused a site, what levee would have done, and why.
 
 Replay runs recorded logs through the same core as "levee run", as if every step up to a
-ban were switched on. It blocks nobody, writes no file and uses no network, and the same
-input always gives the same output. Files may be globs, plain, gzip or zstd, and are
-merged by time. "-" is standard input.`,
+ban were switched on. It blocks nobody and writes no file, and the same input always
+gives the same output. Files may be globs, plain, gzip or zstd, and are merged by time.
+"-" is standard input. With --kafka or --topic it reads a topic instead, and commits
+nothing; only then does it use the network.`,
 		Example: `  levee replay /var/log/nginx/access.log*
   levee replay --trusted-proxy 10.0.0.0/8 --top 25 access.log
   kubectl logs deploy/gateway | levee replay
+  levee replay --kafka 127.0.0.1:9092 --topic gateway-logs --since 24h
   levee replay --output jsonl access.log | jq -r 'select(.action == "ban").subject'
   levee replay --verdicts access.log | paste - access.log | grep ^ban`,
 		RunE: func(cmd *cobra.Command, args []string) error { return flags.run(cmd.Context(), e, args) },
 	}
 	flags.input.add(cmd)
+	flags.topic.add(cmd)
 	cmd.Flags().StringVarP(&flags.output, "output", "o", "text", "`FORM` of the results: text for a report, or jsonl for one decision a line")
 	cmd.Flags().BoolVar(&flags.verdicts, "verdicts", false, "print one word for each line of one file: allow, limit, challenge, ban or skip")
 	cmd.Flags().IntVar(&flags.top, "top", defaultTop, "show `N` campaigns and N offenders in the report")
@@ -54,7 +58,10 @@ merged by time. "-" is standard input.`,
 
 func (f *replayFlags) run(ctx context.Context, e env, args []string) error {
 	files, err := filesOrStdin(args, e.stdin)
-	if err = cmp.Or(f.check(files), err); err != nil {
+	if f.topic.given() {
+		files, err = nil, nil
+	}
+	if err = cmp.Or(f.topic.check(args, f.verdicts), f.check(files), err); err != nil {
 		return err
 	}
 	settings, err := f.input.load()
@@ -62,6 +69,14 @@ func (f *replayFlags) run(ctx context.Context, e env, args []string) error {
 		return err
 	}
 	limitMemory(settings.Limits)
+	job := replay.Job{Settings: settings, Files: files, Stdin: e.stdin}
+	if f.topic.given() {
+		topic, err := f.topic.connect(ctx, e, &job)
+		if err != nil {
+			return err
+		}
+		defer topic.Close()
+	}
 	var sink replay.Sink
 	var tally *report.Tally
 	switch {
@@ -74,12 +89,13 @@ func (f *replayFlags) run(ctx context.Context, e env, args []string) error {
 		sink = tally
 	}
 	progress := newProgress(e, tally == nil)
-	result, err := replay.Run(ctx, replay.Job{Settings: settings, Files: files, Stdin: e.stdin, Progress: progress.Update}, sink)
+	job.Progress = progress.Update
+	result, err := replay.Run(ctx, job, sink)
 	progress.Done()
 	switch {
 	case isClosedPipe(err):
 		return err
-	case err == nil && gotNothing(args, result.Read):
+	case err == nil && job.Read == nil && gotNothing(args, result.Read):
 		return noFileError()
 	}
 	printNotes(e.stderr, "", report.BadLines(result.Read))

@@ -27,6 +27,7 @@ type logStream struct {
 	parser *collector.Parser
 	// fields is the #Fields line that the parser saw last.
 	fields string
+	raw    bool
 }
 
 // follower reads one open file.
@@ -165,7 +166,7 @@ func (f *follower) readChunk(batch *Batch, cut *follower) error {
 	text := string(data[used:])
 	rest := f.takeLines(batch, text, cut)
 	if len(rest) == int(chunkBytes) {
-		batch.skip(collector.ErrTooLong, rest)
+		f.lose(batch, collector.ErrTooLong, rest)
 		f.Skipping, rest = true, ""
 	}
 	f.moveTo(end-int64(len(rest)), data[:len(data)-len(rest)])
@@ -218,9 +219,10 @@ func (f *follower) addAfterCut(batch *Batch, first, second string) {
 			continue
 		}
 		if line == second && first != "" {
-			batch.skip(errCutShort, first)
+			f.lose(batch, errCutShort, first)
 		}
 		batch.Events = append(batch.Events, trial.Events...)
+		batch.Raw = append(batch.Raw, trial.Raw...)
 		batch.Lines++
 		return
 	}
@@ -237,6 +239,17 @@ func (f *follower) add(batch *Batch, line string) {
 	}
 	f.stream.fields = f.Fields
 	batch.add(f.stream.parser, line)
+	if f.stream.raw && strings.TrimSpace(line) != "" {
+		batch.Raw = append(batch.Raw, RawLine{Path: f.Path, Fields: f.Fields, Text: strings.TrimRight(line, "\r")})
+	}
+}
+
+// lose counts a line of which only a part is at hand.
+func (f *follower) lose(batch *Batch, cause error, part string) {
+	batch.skip(cause, part)
+	if f.stream.raw {
+		batch.Raw = append(batch.Raw, RawLine{Path: f.Path, Lost: cause})
+	}
 }
 
 // takeUnfinished consumes the last line of a file that has been read to its end, if that line has no ending.

@@ -36,6 +36,17 @@ type Batch struct {
 	// Positions is set by a Tail only, and says where to resume once this batch is counted.
 	// A batch may hold Positions and no lines.
 	Positions *Positions
+	// Raw holds the lines as they were written, if TailOptions.Raw is set, whether or not they could be parsed.
+	Raw []RawLine
+}
+
+// RawLine is a line that is not blank, without its ending.
+type RawLine struct {
+	// Path is the name under which it was written, and Fields the W3C #Fields line in force there.
+	Path, Fields string
+	Text         string
+	// Lost, if set, says why the line could not be read whole. Text is then empty.
+	Lost error
 }
 
 // Problem is a skipped line.

@@ -38,6 +38,8 @@ type TailOptions struct {
 	// History applies without Resume: files that exist are read from at most this many bytes before their end.
 	// Those lines come in batches marked Backlog. With 0, only new lines are read.
 	History int64
+	// Raw fills Batch.Raw.
+	Raw bool
 }
 
 // Tail follows files as they grow, through rotation by renaming or by copying and truncating.

@@ -22,7 +22,7 @@ func (t *Tail) open(name, path string) (*follower, error) {
 		if err != nil {
 			return nil, err
 		}
-		f.stream = &logStream{parser: parser}
+		f.stream = &logStream{parser: parser, raw: t.options.Raw}
 	}
 	file, info, err := openRegular(name)
 	if err != nil {

@@ -34,6 +34,8 @@ type Job struct {
 	// Files are names or globs, and "-" for Stdin.
 	Files []string
 	Stdin io.Reader
+	// Read, if set, is read in place of Files.
+	Read func(context.Context, collector.Options, func(*collector.Batch) error) (collector.Summary, error)
 	// Progress, if set, is called after each batch.
 	Progress func(*collector.Batch)
 }
@@ -64,7 +66,7 @@ func (r *Result) alert(text string, at time.Time) {
 	}
 }
 
-// Run replays the files. It uses no clock, network or data folder, so the same job always gives the same results.
+// Run replays the input. The core uses no clock, network or data folder, so the same input always gives the same results.
 // After an error, the Result covers what was read until then.
 func Run(ctx context.Context, job Job, sink Sink) (Result, error) {
 	core, err := newCore(job.Settings)
@@ -81,7 +83,7 @@ func Run(ctx context.Context, job Job, sink Sink) (Result, error) {
 	}
 	var lines int64
 	options := pipeline.CollectorOptions(job.Settings.Input, job.Settings.TrustedProxies)
-	result.Read, err = collector.ReadFiles(ctx, job.Files, job.Stdin, options, func(batch *collector.Batch) error {
+	result.Read, err = job.read(ctx, options, func(batch *collector.Batch) error {
 		for i := range batch.Events {
 			verdict := core.Process(&batch.Events[i])
 			sink.Request(&batch.Events[i], batch.Lines[i], verdict, core.LastDecision())
@@ -102,6 +104,13 @@ func Run(ctx context.Context, job Job, sink Sink) (Result, error) {
 	}
 	result.Stats = core.Stats()
 	return result, err
+}
+
+func (j *Job) read(ctx context.Context, options collector.Options, each func(*collector.Batch) error) (collector.Summary, error) {
+	if j.Read != nil {
+		return j.Read(ctx, options, each)
+	}
+	return collector.ReadFiles(ctx, j.Files, j.Stdin, options, each)
 }
 
 func newCore(settings config.Config) (*pipeline.Core, error) {

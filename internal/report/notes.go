@@ -30,7 +30,11 @@ func BadLines(read collector.Summary) (notes []string) {
 			total += n
 		}
 		for _, bad := range file.BadLines[:min(len(file.BadLines), maxNamed-len(notes))] {
-			notes = append(notes, termtext.Clean(fmt.Sprintf("%s:%d: skipped: %s; its shape is: %s", file.Name, bad.Number, bad.Cause, bad.Sample)))
+			place := fmt.Sprintf("%s:%d", file.Name, bad.Number)
+			if bad.Place != "" {
+				place = file.Name + ", " + bad.Place
+			}
+			notes = append(notes, termtext.Clean(fmt.Sprintf("%s: skipped: %s; its shape is: %s", place, bad.Cause, bad.Sample)))
 		}
 	}
 	if total > int64(len(notes)) {
