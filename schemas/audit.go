@@ -15,6 +15,8 @@ const (
 	AuditShadow AuditKind = "shadow"
 	// AuditPardon is a person lifting the decisions on a subject.
 	AuditPardon AuditKind = "pardon"
+	// AuditPolicy is a change of settings. It has no subject.
+	AuditPolicy AuditKind = "policy"
 )
 
 // Digest is a keyed hash. It is zero where there was nothing to hash.
@@ -36,7 +38,7 @@ type AuditRecord struct {
 	Site    string    `json:"site"`
 	TraceID string    `json:"trace_id,omitempty"`
 
-	SubjectKind SubjectKind   `json:"subject_kind"`
+	SubjectKind SubjectKind   `json:"subject_kind,omitempty"`
 	Network     MaskedNetwork `json:"network,omitzero"`
 	// KeyID names the key that made the digests.
 	KeyID       string `json:"key_id"`

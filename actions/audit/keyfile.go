@@ -28,6 +28,15 @@ func LoadOrCreateKey(path string) ([]byte, error) {
 	return key, nil
 }
 
+// LoadKey is [LoadOrCreateKey] for a key that must be there already.
+func LoadKey(path string) ([]byte, error) {
+	key, err := readKey(path)
+	if err != nil {
+		return nil, fmt.Errorf("key file %s: %w", path, err)
+	}
+	return key, nil
+}
+
 func readKey(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {

@@ -37,6 +37,10 @@ func (k *Keys) Record(kind schemas.AuditKind, d *schemas.Decision) schemas.Audit
 	if d.Author != "" || d.Detector == "manual" || kind == schemas.AuditPardon {
 		inSummary = identities
 	}
+	summaryBytes := maxSummaryBytes
+	if kind == schemas.AuditPolicy {
+		summaryBytes = maxScannedBytes // It lists every key that changed.
+	}
 	record := schemas.AuditRecord{
 		ID: d.ID, Kind: kind, Time: d.Start.UTC(), Site: tidy(d.Site, maxNameBytes),
 		TraceID: k.keepOrHash("trace", d.Request.TraceID, idPattern, identities),
@@ -54,7 +58,7 @@ func (k *Keys) Record(kind schemas.AuditKind, d *schemas.Decision) schemas.Audit
 		Author: mask(d.Author, maxNameBytes, addressSpans),
 
 		Detector: d.Detector, Rule: d.Rule, Score: finite(d.Score),
-		Summary:     redact(d.Summary, maxSummaryBytes, inSummary),
+		Summary:     redact(d.Summary, summaryBytes, inSummary),
 		AgentFamily: d.AgentFamily, Statuses: d.Statuses,
 		MessageType: k.keepOrHash("message type", d.Request.MessageType, namePattern, identities),
 		LatencyMS:   finite(d.Request.LatencyMS),

@@ -57,6 +57,9 @@ points to must be there too.`,
 			} else if err != nil {
 				return err
 			}
+			if err := useClickHouse(&settings, ""); err != nil {
+				return err
+			}
 			if _, err := pipeline.CrawlerRanges(&settings); err != nil {
 				return err
 			}

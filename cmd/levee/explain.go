@@ -70,7 +70,9 @@ func showExplanation(s *screen, x admin.Explanation) {
 		s.reasons(a.Features)
 	}
 	if len(x.History) == 0 {
-		s.heading("The audit has no record of it.")
+		if !x.HistoryUnavailable {
+			s.heading("The audit has no record of it.")
+		}
 		return
 	}
 	s.heading("History, newest first:")
@@ -143,6 +145,8 @@ func recordLabel(r *schemas.AuditRecord) string {
 	switch r.Kind {
 	case schemas.AuditPardon:
 		return "pardon"
+	case schemas.AuditPolicy:
+		return "change of policy"
 	case schemas.AuditRefusal:
 		return fmt.Sprintf("%s refused by %s", r.Action, r.Guard)
 	case schemas.AuditShadow:

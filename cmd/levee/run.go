@@ -21,11 +21,12 @@ import (
 )
 
 type runFlags struct {
-	input   inputFlags
-	dataDir string
-	admin   string
-	enforce bool
-	tails   []string
+	input      inputFlags
+	dataDir    string
+	admin      string
+	enforce    bool
+	clickHouse string
+	tails      []string
 }
 
 func newRunCommand(e env) *cobra.Command {
@@ -53,6 +54,7 @@ status, decisions, explain, ban, allow and unban talk to a running levee.`,
 	defaults := config.Default()
 	cmd.Flags().StringVar(&flags.dataDir, "data", "", "keep decisions, audit, models and keys in this `DIR` (default: data_dir, or "+defaults.DataDir+")")
 	cmd.Flags().StringVar(&flags.admin, "admin", "", "serve health, metrics and the API on this `ADDR` (default: admin.listen, or "+defaults.Admin.Listen+")")
+	cmd.Flags().StringVar(&flags.clickHouse, "clickhouse", "", "keep the audit in the ClickHouse at this `DSN`, such as clickhouse://HOST:9000 (default: clickhouse.url)")
 	cmd.Flags().BoolVar(&flags.enforce, "enforce", false, "put decisions in force, up to bans")
 	cmd.Flags().StringArrayVar(&flags.tails, "tail", nil, "follow this `FILE` or quoted glob; - is standard input (repeatable)")
 	return cmd
@@ -94,7 +96,10 @@ func (f *runFlags) load() (config.Config, error) {
 	if err != nil {
 		return config.Config{}, err
 	}
-	if err := refuseEmpty(f.input.cmd, "config", "data", "admin"); err != nil {
+	if err := refuseEmpty(f.input.cmd, "config", "data", "admin", "clickhouse"); err != nil {
+		return config.Config{}, err
+	}
+	if err := useClickHouse(&settings, f.clickHouse); err != nil {
 		return config.Config{}, err
 	}
 	if f.dataDir != "" {

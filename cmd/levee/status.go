@@ -73,6 +73,9 @@ func showStatus(s *screen, status admin.Status) {
 		checkpoint = "checkpoint " + ago(at)
 	}
 	field("Storage", "%s: %s, %d failed writes", status.DataDir, checkpoint, status.Storage.Errors)
+	if status.ClickHouse != nil {
+		field("Audit", "%s", clickHouseLabel(status.ClickHouse))
+	}
 	for _, warning := range status.Warnings {
 		field("Warning", "%s", warning)
 	}

@@ -25,6 +25,7 @@ type recorder struct {
 }
 
 func (*recorder) NotReady() []string { return nil }
+func (*recorder) Degraded() []string { return nil }
 func (*recorder) Status(context.Context) Status {
 	return Status{Sources: []Source{{Name: "tail \xff\n.log"}}}
 }

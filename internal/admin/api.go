@@ -19,6 +19,8 @@ import (
 type Backend interface {
 	// NotReady gives the reasons not to rely on levee now. It never waits.
 	NotReady() []string
+	// Degraded gives the troubles that levee works through, in words fit for anyone. It never waits.
+	Degraded() []string
 	// Status falls back on the latest figures if the core does not answer soon.
 	Status(ctx context.Context) Status
 	// Decisions gives those that have not ended, oldest first.
@@ -178,7 +180,9 @@ type Explanation struct {
 	Record *schemas.AuditRecord `json:"record,omitempty"`
 	// History is the subject's latest rows in the audit, newest first.
 	History []schemas.AuditRecord `json:"history"`
-	Notes   []string              `json:"notes,omitempty"`
+	// HistoryUnavailable says that the audit could not be read, so an empty History means nothing.
+	HistoryUnavailable bool     `json:"history_unavailable,omitempty"`
+	Notes              []string `json:"notes,omitempty"`
 }
 
 // Reload says how the latest reload went.

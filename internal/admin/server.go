@@ -64,7 +64,7 @@ func newHandler(backend Backend, tokens []string) http.Handler {
 			http.Error(w, "not ready: "+strings.Join(reasons, "; "), http.StatusServiceUnavailable)
 			return
 		}
-		fmt.Fprintln(w, "ready")
+		fmt.Fprintln(w, strings.Join(append([]string{"ready"}, backend.Degraded()...), "; "))
 	})
 	open.Handle("GET /metrics", newMetricsHandler(backend))
 	api := newAPI(backend)

@@ -39,7 +39,9 @@ type Status struct {
 	Alerts uint64            `json:"alerts"`
 
 	Storage Storage `json:"storage"`
-	Reload  Reload  `json:"reload"`
+	// ClickHouse is nil while the audit is in the data folder.
+	ClickHouse *ClickHouse `json:"clickhouse,omitempty"`
+	Reload     Reload      `json:"reload"`
 }
 
 // The modes of a levee.

@@ -158,9 +158,9 @@ func Default() Config {
 			LimitFor: 10 * time.Minute, ChallengeFor: time.Hour, BanFor: 4 * time.Hour,
 			RepeatFactor: 4, MaxFor: week, ForgetAfter: 2 * week, BanBudget: 200,
 		},
-		Audit:  Audit{Retention: week},
+		Audit:      Audit{Retention: week},
 		ClickHouse: ClickHouse{Database: "levee", SpoolMiB: 256},
-		Admin:  Admin{Listen: "127.0.0.1:9750"},
-		Limits: Limits{MaxSubjects: 300_000, MaxDecisions: 200_000},
+		Admin:      Admin{Listen: "127.0.0.1:9750"},
+		Limits:     Limits{MaxSubjects: 300_000, MaxDecisions: 200_000},
 	}
 }

@@ -148,6 +148,7 @@ func (d *Daemon) Run(ctx context.Context) (err error) {
 	}
 	stopWriter := make(chan struct{})
 	writer.Go(func() { d.journal.run(stopWriter) })
+	d.recordPolicy(ctx, "start")
 
 	d.runCore(sourcesDone)
 	close(d.stopped)
@@ -165,6 +166,9 @@ func (d *Daemon) Run(ctx context.Context) (err error) {
 // start brings back what an earlier run left, and opens the sources where it stopped.
 func (d *Daemon) start(ctx context.Context) error {
 	settings := d.settings.Load()
+	if err := d.folder.openClickHouse(settings, d.log); err != nil {
+		return err
+	}
 	if err := d.folder.openDatabases(); err != nil {
 		return err
 	}

@@ -93,7 +93,8 @@ func (d *Daemon) Explain(ctx context.Context, target admin.Target) (admin.Explan
 		result.Record, err = d.recordOf(ctx, target.ID)
 	}
 	if err != nil {
-		result.Notes = append(result.Notes, fmt.Sprintf("the history cannot be read: %v", err))
+		result.HistoryUnavailable = true
+		result.Notes = append(result.Notes, fmt.Sprintf("the history is unavailable: %v", err))
 	}
 	return result, nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/levee/levee/actions/audit"
+	"github.com/levee/levee/actions/audit/spool"
 	"github.com/levee/levee/actions/audit/sqliteaudit"
 	"github.com/levee/levee/actions/store"
 	"github.com/levee/levee/actions/store/sqlitestore"
@@ -47,6 +48,10 @@ type folder struct {
 
 	store store.Store
 	audit audit.Log
+	// spool is also the audit, or nil without ClickHouse.
+	spool *spool.Spool
+	// policy belongs to the start, and then to whoever holds the daemon's reloading.
+	policy policy
 }
 
 func openFolder(settings *config.Config, log *slog.Logger) (*folder, error) {
@@ -61,7 +66,7 @@ func openFolder(settings *config.Config, log *slog.Logger) (*folder, error) {
 	if err := f.takeLock(); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(f.remove(admin.AddressFile), f.loadKeys(settings.Audit), f.loadTokens(settings.Admin)); err != nil {
+	if err := errors.Join(f.remove(admin.AddressFile), f.loadKeys(settings.Audit, audit.LoadOrCreateKey), f.loadTokens(settings.Admin)); err != nil {
 		return nil, errors.Join(err, f.close())
 	}
 	return f, nil
@@ -98,10 +103,17 @@ func (f *folder) takeLock() error {
 	return nil
 }
 
-func (f *folder) loadKeys(settings config.Audit) (err error) {
+// ReadKeys gives the audit's keys without taking the data folder. It creates none.
+func ReadKeys(settings *config.Config) (*audit.Keys, error) {
+	f := &folder{path: settings.DataDir}
+	err := f.loadKeys(settings.Audit, audit.LoadKey)
+	return f.keys, err
+}
+
+func (f *folder) loadKeys(settings config.Audit, load func(path string) ([]byte, error)) (err error) {
 	key := []byte(settings.HashKey.Reveal())
 	if len(key) == 0 {
-		if key, err = audit.LoadOrCreateKey(f.file(hashKeyFile)); err != nil {
+		if key, err = load(f.file(hashKeyFile)); err != nil {
 			return err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -216,11 +217,12 @@ func (r *rig) order(verb admin.Verb, subject, length string) admin.Receipt {
 	return receipt
 }
 
+// auditRows gives the rows about subjects.
 func (r *rig) auditRows() []schemas.AuditRecord {
 	check(r.t, r.daemon.flush(r.t.Context()))
 	records, err := r.daemon.folder.audit.Query(r.t.Context(), audit.Query{Limit: audit.MaxLimit})
 	check(r.t, err)
-	return records
+	return slices.DeleteFunc(records, func(record schemas.AuditRecord) bool { return record.Kind == schemas.AuditPolicy })
 }
 
 func (r *rig) get(path string) (status int, body string) {

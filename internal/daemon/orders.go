@@ -31,8 +31,9 @@ func (d *Daemon) Order(ctx context.Context, verb admin.Verb, given admin.Checked
 	var durable <-chan error
 	if err := d.onCore(ctx, func(core *pipeline.Core) {
 		order.At = d.now()
-		if receipt, refusal = d.carryOut(core, verb, order, &found); refusal == nil {
-			durable = d.journal.commit(d.take())
+		var lifted []*schemas.Decision
+		if receipt, lifted, refusal = d.carryOut(core, verb, order, &found); refusal == nil {
+			durable = d.journal.commit(d.spellOutPardon(d.take(), lifted))
 		}
 	}); err != nil {
 		return admin.Receipt{}, err
@@ -59,7 +60,7 @@ func await(ctx context.Context, durable <-chan error) error {
 	}
 }
 
-func (d *Daemon) carryOut(core *pipeline.Core, verb admin.Verb, order actions.Order, found *resolved) (admin.Receipt, error) {
+func (d *Daemon) carryOut(core *pipeline.Core, verb admin.Verb, order actions.Order, found *resolved) (admin.Receipt, []*schemas.Decision, error) {
 	receipt := admin.Receipt{Subject: order.Subject, Remaining: []schemas.Decision{}}
 	var before []*schemas.Decision
 	for decision := range core.Held() {
@@ -84,7 +85,7 @@ func (d *Daemon) carryOut(core *pipeline.Core, verb admin.Verb, order actions.Or
 		receipt.Notes = []string{"Its strikes and evidence are cleared."}
 	}
 	if err != nil {
-		return admin.Receipt{}, err
+		return admin.Receipt{}, nil, err
 	}
 	lifted := slices.DeleteFunc(slices.Clone(before), func(decision *schemas.Decision) bool {
 		_, held := core.Decision(decision.ID)
@@ -103,7 +104,7 @@ func (d *Daemon) carryOut(core *pipeline.Core, verb admin.Verb, order actions.Or
 			receipt.Remaining = append(receipt.Remaining, decision)
 		}
 	}
-	return receipt, nil
+	return receipt, lifted, nil
 }
 
 func banNotes(ban *schemas.Decision, before []*schemas.Decision) (notes []string) {

@@ -21,7 +21,12 @@ func (d *Daemon) prune(ctx context.Context) {
 		}
 		now := d.now()
 		var problem error
-		for _, err := range []error{d.folder.store.Prune(ctx, now), d.folder.audit.Prune(ctx, now.Add(-d.settings.Load().Audit.Retention))} {
+		results := []error{d.folder.store.Prune(ctx, now)}
+		// ClickHouse deletes old rows itself.
+		if d.folder.spool == nil {
+			results = append(results, d.folder.audit.Prune(ctx, now.Add(-d.settings.Load().Audit.Retention)))
+		}
+		for _, err := range results {
 			if err == nil || ctx.Err() != nil {
 				continue
 			}

@@ -43,6 +43,7 @@ func (d *Daemon) Reload(ctx context.Context) (admin.Reload, error) {
 	}); err != nil {
 		return admin.Reload{}, err
 	}
+	d.recordPolicy(ctx, "reload")
 	d.log.Info("reloaded", "crawler_ranges", ranges.Len())
 	if len(needRestart) > 0 {
 		d.log.Warn("some keys keep their old values until a restart", "keys", strings.Join(needRestart, ", "))

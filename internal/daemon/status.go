@@ -93,6 +93,9 @@ func (d *Daemon) notReady(latest *snapshot, sources []sourceReport) (reasons []s
 	if err := cmp.Or(d.journal.look().failure, latest.checkpoint.err); err != nil {
 		reasons = append(reasons, fmt.Sprintf("storage is failing: %v", err))
 	}
+	if status := d.clickHouseStatus(); status != nil && status.SpoolFull {
+		reasons = append(reasons, "the audit's spool is full, so new records are lost")
+	}
 	return reasons
 }
 
@@ -136,6 +139,7 @@ func (d *Daemon) Status(ctx context.Context) admin.Status {
 	status.Events, status.Late, status.Skewed = stats.Events, stats.Late, stats.Skewed
 	status.Subjects, status.Evictions, status.Guards = stats.Subjects, stats.Evicted, stats.Refusals
 	status.Made, status.InForce, status.Expired, status.Alerts = latest.made, latest.inForce, latest.expired, latest.alertCount
+	status.ClickHouse = d.clickHouseStatus()
 	journal := d.journal.look()
 	status.Storage = admin.Storage{
 		Errors: journal.errors, Lost: journal.lost, Queued: journal.rows,

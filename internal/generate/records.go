@@ -20,7 +20,7 @@ func recordSchemas() (map[string]*jsonschema.Schema, error) {
 	}{
 		{"finding", reflect.TypeFor[schemas.Finding](), "Evidence of abuse, and the hardest step that it justifies."},
 		{"decision", reflect.TypeFor[schemas.Decision](), "A limit, challenge, ban or exemption, in force from start until expires."},
-		{"audit", reflect.TypeFor[schemas.AuditRecord](), "The redacted record of a decision, refusal, shadow finding or pardon."},
+		{"audit", reflect.TypeFor[schemas.AuditRecord](), "The redacted record of a decision, refusal, shadow finding, pardon or change of policy."},
 	} {
 		schema, err := jsonschema.ForType(record.of, options)
 		if err != nil {
@@ -39,7 +39,7 @@ func textForms() map[reflect.Type]*jsonschema.Schema {
 		reflect.TypeFor[schemas.Action]():   enum(schemas.Allow, schemas.Limit, schemas.Challenge, schemas.Ban),
 		reflect.TypeFor[schemas.Presence](): enum(schemas.Present, schemas.Absent),
 		reflect.TypeFor[schemas.AuditKind](): enum(
-			schemas.AuditDecision, schemas.AuditRefusal, schemas.AuditShadow, schemas.AuditPardon),
+			schemas.AuditDecision, schemas.AuditRefusal, schemas.AuditShadow, schemas.AuditPardon, schemas.AuditPolicy),
 		reflect.TypeFor[schemas.SubjectKind](): enum(
 			schemas.KindAddress, schemas.KindNetwork, schemas.KindHost, schemas.KindUser, schemas.KindDevice, schemas.KindCampaign),
 		reflect.TypeFor[schemas.Subject](): {

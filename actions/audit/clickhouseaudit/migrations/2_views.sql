@@ -1,0 +1,50 @@
+CREATE VIEW IF NOT EXISTS $db.pardoned_decisions$cluster AS
+SELECT d.id AS id, d.time AS time, d.site AS site, d.subject_kind AS subject_kind, d.network AS network,
+    d.subject_hash AS subject_hash, d.campaign AS campaign, d.action AS action, d.observed AS observed,
+    d.expires AS expires, d.rule AS rule, d.summary AS summary,
+    p.time AS pardoned_at, p.author AS pardoned_by, p.summary AS pardon_reason
+FROM (
+    SELECT *, arrayJoin([subject_hash, concat('campaign:', campaign)]) AS target
+    FROM $db.audit FINAL WHERE kind = 'decision' AND action != 'allow'
+) AS d
+INNER JOIN (
+    SELECT time, site, author, summary, if(subject_kind = 'campaign', concat('campaign:', campaign), subject_hash) AS target
+    FROM $db.audit FINAL WHERE kind = 'pardon' AND rule = 'manual.pardon'
+) AS p ON d.target = p.target
+WHERE (p.site = '*' OR p.site = d.site) AND p.time >= d.time AND p.time < d.expires
+ORDER BY pardoned_at
+LIMIT 1 BY id;
+
+-- Of a person's orders on one subject and site, only the latest holds.
+CREATE VIEW IF NOT EXISTS $db.suspects_now$cluster AS
+SELECT site, subject_kind, network, subject_hash, campaign, action, observed, time, expires, strike, rule, score, summary, id
+FROM $db.audit FINAL
+WHERE kind = 'decision' AND action != 'allow' AND expires > now64(9)
+    AND id NOT IN (SELECT id FROM $db.pardoned_decisions)
+    AND (detector != 'manual' OR id IN (
+        SELECT argMax(id, time) FROM $db.audit FINAL WHERE kind = 'decision' AND detector = 'manual' GROUP BY site, subject_hash))
+ORDER BY observed, indexOf(['ban', 'challenge', 'limit'], action), expires DESC
+LIMIT 1 BY site, subject_hash;
+
+CREATE VIEW IF NOT EXISTS $db.subject_history$cluster AS
+SELECT arrayJoin(arrayDistinct(arrayFilter(h -> h != '', [subject_hash, user_hash, device_hash]))) AS hash,
+    time, kind, site, subject_kind, network, campaign, action, observed, expires, strike, guard, author, rule, summary, id
+FROM $db.audit FINAL;
+
+CREATE VIEW IF NOT EXISTS $db.campaigns$cluster AS
+SELECT site, campaign, min(time) AS first_seen, max(time) AS last_seen, max(expires) AS last_expiry,
+    max(members) AS addresses, uniqExactIf(network, network != '') AS networks, count() AS decisions,
+    argMax(action, indexOf(['limit', 'challenge', 'ban'], action)) AS hardest_action,
+    argMax(summary, (subject_kind = 'campaign', time)) AS description
+FROM $db.audit FINAL
+WHERE kind = 'decision' AND campaign != ''
+GROUP BY site, campaign;
+
+CREATE VIEW IF NOT EXISTS $db.actions_by_rule$cluster AS
+SELECT toDate32(time) AS day, site, rule, action, observed,
+    countIf(kind = 'decision') AS decisions, uniqExactIf(subject_hash, kind = 'decision') AS subjects,
+    countIf(id IN (SELECT id FROM $db.pardoned_decisions)) AS pardoned,
+    countIf(kind = 'refusal') AS refused, countIf(kind = 'shadow') AS in_shadow
+FROM $db.audit FINAL
+WHERE kind IN ('decision', 'refusal', 'shadow')
+GROUP BY day, site, rule, action, observed;

@@ -1,0 +1,128 @@
+package clickhouseaudit
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
+)
+
+var (
+	//go:embed migrations/1_audit.sql
+	auditTable string
+	//go:embed migrations/2_views.sql
+	reviewViews string
+)
+
+// migrations are in the order of their versions. A released one never changes. Each only adds, so that an
+// older levee can go on writing, and each statement is harmless when repeated, so that workers need no lock.
+func migrations() []string { return []string{auditTable, reviewViews} }
+
+const (
+	createDatabase   = "CREATE DATABASE IF NOT EXISTS $db$cluster"
+	createMigrations = `CREATE TABLE IF NOT EXISTS $db.migrations$cluster (version UInt32, applied_at DateTime('UTC') DEFAULT now())
+ENGINE = $engine ORDER BY version`
+	changeRetention = "ALTER TABLE $db.audit$cluster MODIFY TTL $ttl"
+)
+
+// layout is what varies between installations.
+type layout struct {
+	database, cluster string
+	retention         time.Duration
+}
+
+// retentionTerm is the part of the TTL that shows the retention, as the server prints it back.
+func (l layout) retentionTerm() string { return fmt.Sprintf("toInt64(%d)", l.retention/time.Second) }
+
+func (l layout) expand(statement string) string {
+	cluster, engine := "", "ReplacingMergeTree"
+	if l.cluster != "" {
+		cluster, engine = " ON CLUSTER `"+l.cluster+"`", "Replicated"+engine
+	}
+	// Counting from recorded_at keeps the rows of an old log. A TTL past the year 2106 would wrap around.
+	ttl := "toDateTime(least(toUnixTimestamp64Second(greatest(recorded_at, time, ifNull(expires, time))) + " + l.retentionTerm() + ", 4294967295), 'UTC')"
+	return strings.NewReplacer("$db", "`"+l.database+"`", "$cluster", cluster, "$engine", engine, "$ttl", ttl).Replace(statement)
+}
+
+// upgrade gives the statements that lead on from a version.
+func (l layout) upgrade(from int) []string {
+	statements := []string{l.expand(createMigrations)}
+	for i, migration := range migrations()[from:] {
+		for statement := range strings.SplitSeq(strings.TrimSuffix(strings.TrimSpace(migration), ";"), ";\n") {
+			statements = append(statements, l.expand(strings.TrimSpace(statement)))
+		}
+		statements = append(statements, l.expand(fmt.Sprintf("INSERT INTO $db.migrations (version) SELECT %d", from+i+1)))
+	}
+	return statements
+}
+
+// Schema gives the statements that bring a database of any earlier version up to date, for someone who
+// applies them by hand. It needs no URL.
+func Schema(options Options) ([]string, error) {
+	tables, err := options.layout()
+	if options.URL != "" {
+		_, tables, err = options.resolve()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return append(append([]string{tables.expand(createDatabase)}, tables.upgrade(0)...), tables.expand(changeRetention)), nil
+}
+
+// prepare changes nothing that is up to date, so that levee can run without the right to.
+func (d *database) prepare(ctx context.Context, conn clickhouse.Conn) error {
+	var databases, tables uint64
+	const look = "SELECT (SELECT count() FROM system.databases WHERE name = ?), (SELECT count() FROM system.tables WHERE database = ? AND name IN ('audit', 'migrations'))"
+	if err := conn.QueryRow(ctx, look, d.database, d.database).Scan(&databases, &tables); err != nil {
+		return err
+	}
+	var version uint32
+	if tables == 2 {
+		if err := conn.QueryRow(ctx, d.expand("SELECT max(version) FROM $db.migrations")).Scan(&version); err != nil {
+			return fmt.Errorf("read the schema's version: %w", err)
+		}
+	}
+	known := len(migrations())
+	if int(version) > known {
+		d.log.Warn("the audit's schema is from a newer levee; this one goes on writing, and leaves the schema and the retention alone",
+			"version", version, "known", known)
+		return nil
+	}
+	if int(version) < known {
+		statements := d.upgrade(int(version))
+		if databases == 0 {
+			statements = append([]string{d.expand(createDatabase)}, statements...)
+		}
+		for _, statement := range statements {
+			if err := conn.Exec(ctx, statement); err != nil {
+				return fmt.Errorf("migrate the schema (levee clickhouse schema prints it for a DBA): %w", err)
+			}
+		}
+		d.log.Info("migrated the audit's schema", "database", d.database, "from", version, "to", known)
+	}
+	return d.keepRetention(ctx, conn)
+}
+
+func (d *database) keepRetention(ctx context.Context, conn clickhouse.Conn) error {
+	var engine string
+	if err := conn.QueryRow(ctx, "SELECT engine_full FROM system.tables WHERE database = ? AND name = 'audit'", d.database).Scan(&engine); err != nil {
+		return fmt.Errorf("read the retention: %w", err)
+	}
+	if strings.Contains(engine, d.retentionTerm()) {
+		return nil
+	}
+	err := conn.Exec(ctx, d.expand(changeRetention))
+	if err == nil {
+		d.log.Info("changed the audit's retention", "retention", d.retention)
+		return nil
+	}
+	// Rows matter more than their retention, so a server that answers and refuses still gets them.
+	if conn.Ping(ctx) != nil {
+		return fmt.Errorf("change the retention: %w", err)
+	}
+	d.log.Warn("the audit's retention is not audit.retention; levee clickhouse schema prints the change for a DBA", "error", err)
+	return nil
+}
