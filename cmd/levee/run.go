@@ -18,6 +18,7 @@ import (
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/daemon"
 	"github.com/levee/levee/internal/hostaddr"
+	"github.com/levee/levee/internal/redisurl"
 )
 
 type runFlags struct {
@@ -25,6 +26,7 @@ type runFlags struct {
 	dataDir    string
 	admin      string
 	enforce    bool
+	redis      string
 	clickHouse string
 	tails      []string
 }
@@ -54,6 +56,7 @@ status, decisions, explain, ban, allow and unban talk to a running levee.`,
 	defaults := config.Default()
 	cmd.Flags().StringVar(&flags.dataDir, "data", "", "keep decisions, audit, models and keys in this `DIR` (default: data_dir, or "+defaults.DataDir+")")
 	cmd.Flags().StringVar(&flags.admin, "admin", "", "serve health, metrics and the API on this `ADDR` (default: admin.listen, or "+defaults.Admin.Listen+")")
+	cmd.Flags().StringVar(&flags.redis, "redis", "", "keep decisions and strikes in the Redis at this `URL`, such as redis://HOST:6379 (default: redis.url)")
 	cmd.Flags().StringVar(&flags.clickHouse, "clickhouse", "", "keep the audit in the ClickHouse at this `DSN`, such as clickhouse://HOST:9000 (default: clickhouse.url)")
 	cmd.Flags().BoolVar(&flags.enforce, "enforce", false, "put decisions in force, up to bans")
 	cmd.Flags().StringArrayVar(&flags.tails, "tail", nil, "follow this `FILE` or quoted glob; - is standard input (repeatable)")
@@ -96,11 +99,17 @@ func (f *runFlags) load() (config.Config, error) {
 	if err != nil {
 		return config.Config{}, err
 	}
-	if err := refuseEmpty(f.input.cmd, "config", "data", "admin", "clickhouse"); err != nil {
+	if err := refuseEmpty(f.input.cmd, "config", "data", "admin", "redis", "clickhouse"); err != nil {
 		return config.Config{}, err
 	}
 	if err := useClickHouse(&settings, f.clickHouse); err != nil {
 		return config.Config{}, err
+	}
+	if f.redis != "" {
+		if _, err := redisurl.Parse(f.redis); err != nil {
+			return config.Config{}, usageErrorf("--redis %v", err)
+		}
+		settings.Redis.URL = f.redis
 	}
 	if f.dataDir != "" {
 		settings.DataDir = f.dataDir

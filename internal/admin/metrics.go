@@ -47,6 +47,9 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 	m.emit("storage_queued_rows", "Rows that wait to be written.", float64(s.Storage.Queued))
 	m.emit("checkpoint_timestamp_seconds", "When the latest checkpoint was taken.", unixSeconds(s.Storage.CheckpointAt))
 	m.emit("checkpoint_bytes", "Size of the latest checkpoint.", float64(s.Storage.CheckpointBytes))
+	if s.Redis != nil {
+		m.emit("redis_up", "0 while Redis fails, does not answer or is being restored.", oneIf(s.Redis.Failure == ""))
+	}
 	m.clickHouse(s.ClickHouse)
 	for guard, count := range s.Guards {
 		m.emit("guard_refusals_total", "Findings refused and decisions made milder.", float64(count), "guard", guard)

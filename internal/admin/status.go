@@ -39,6 +39,8 @@ type Status struct {
 	Alerts uint64            `json:"alerts"`
 
 	Storage Storage `json:"storage"`
+	// Redis is nil while decisions are in the data folder.
+	Redis *Redis `json:"redis,omitempty"`
 	// ClickHouse is nil while the audit is in the data folder.
 	ClickHouse *ClickHouse `json:"clickhouse,omitempty"`
 	Reload     Reload      `json:"reload"`
@@ -88,6 +90,12 @@ type DecisionKind struct {
 type DecisionCount struct {
 	DecisionKind
 	Count uint64 `json:"count"`
+}
+
+// Redis describes the decisions' way to Redis.
+type Redis struct {
+	// Failure is why Redis may lack something. It is empty while Redis is up to date.
+	Failure string `json:"failure,omitempty"`
 }
 
 // Storage describes the writes to the data folder.

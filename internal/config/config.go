@@ -22,6 +22,7 @@ type Config struct {
 	Detectors      Detectors         `yaml:"detectors" doc:"What counts as abuse."`
 	Ladder         Ladder            `yaml:"ladder" doc:"How long each step lasts."`
 	Crawlers       Crawlers          `yaml:"crawlers" doc:"How search crawlers are verified."`
+	Redis          Redis             `yaml:"redis" restart:"true" doc:"Keeps decisions and strikes in Redis."`
 	Audit          Audit             `yaml:"audit" restart:"true" doc:"The redacted record of decisions."`
 	ClickHouse     ClickHouse        `yaml:"clickhouse" restart:"true" doc:"Keeps the audit in ClickHouse."`
 	Admin          Admin             `yaml:"admin" restart:"true" doc:"Health, metrics and the API."`
@@ -158,6 +159,7 @@ func Default() Config {
 			LimitFor: 10 * time.Minute, ChallengeFor: time.Hour, BanFor: 4 * time.Hour,
 			RepeatFactor: 4, MaxFor: week, ForgetAfter: 2 * week, BanBudget: 200,
 		},
+		Redis:      Redis{Timeout: 5 * time.Second},
 		Audit:      Audit{Retention: week},
 		ClickHouse: ClickHouse{Database: "levee", SpoolMiB: 256},
 		Admin:      Admin{Listen: "127.0.0.1:9750"},

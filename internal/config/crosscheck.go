@@ -26,6 +26,7 @@ func (d *decoder) crossCheck(c *Config, checks []Check) {
 	d.checkSources(c.Sources, checks)
 	d.checkKafka(c.Kafka)
 	d.checkLadder(c.Ladder)
+	d.checkRedis(c.Redis)
 	d.checkClickHouse(c.ClickHouse)
 	d.checkHashKey("audit.hash_key", c.Audit.HashKey)
 	for i, key := range c.Audit.RetiredHashKeys {

@@ -169,6 +169,9 @@ func (d *Daemon) start(ctx context.Context) error {
 	if err := d.folder.openClickHouse(settings, d.log); err != nil {
 		return err
 	}
+	if err := d.openRedis(ctx, settings); err != nil {
+		return err
+	}
 	if err := d.folder.openDatabases(); err != nil {
 		return err
 	}

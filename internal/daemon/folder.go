@@ -19,6 +19,7 @@ import (
 	"github.com/levee/levee/actions/audit/spool"
 	"github.com/levee/levee/actions/audit/sqliteaudit"
 	"github.com/levee/levee/actions/store"
+	"github.com/levee/levee/actions/store/redisstore"
 	"github.com/levee/levee/actions/store/sqlitestore"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/config"
@@ -47,6 +48,8 @@ type folder struct {
 	tokens []string
 
 	store store.Store
+	// redis is the store too, if it is configured.
+	redis *redisstore.Store
 	audit audit.Log
 	// spool is also the audit, or nil without ClickHouse.
 	spool *spool.Spool

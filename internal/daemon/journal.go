@@ -189,7 +189,7 @@ func (j *journal) write(group []job, stop <-chan struct{}) {
 		if err == nil {
 			records, err = nil, j.apply(group)
 		}
-		if j.settle(group, err); err == nil {
+		if j.settle(group, err); err == nil || deferred(err) {
 			return
 		}
 		if attempt == maxAttempts || !pause(j.retryWait(attempt), stop) {

@@ -22,7 +22,8 @@ type loopState struct {
 	lastEvent time.Time
 	pruneAt   time.Time
 	// warnedAt says when each warning was last logged.
-	warnedAt map[string]time.Time
+	warnedAt  map[string]time.Time
+	redisAway bool
 }
 
 func (l *loopState) init(core *pipeline.Core, head checkpointHead, feeds []*feed, now time.Time) {
@@ -145,6 +146,7 @@ func (d *Daemon) tick() {
 
 // mendStore writes all decisions anew after some changes were lost. It also finds out when the disk works again.
 func (d *Daemon) mendStore() {
+	d.watchRedis()
 	if state := d.journal.look(); state.behind && state.rows == 0 {
 		whole := job{whole: true}
 		for decision := range d.loop.core.Held() {

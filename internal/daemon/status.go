@@ -90,7 +90,15 @@ func (d *Daemon) notReady(latest *snapshot, sources []sourceReport) (reasons []s
 			reasons = append(reasons, fmt.Sprintf("%s has a lag of %.0f seconds", source.Name, source.LagSeconds))
 		}
 	}
-	if err := cmp.Or(d.journal.look().failure, latest.checkpoint.err); err != nil {
+	failure := d.journal.look().failure
+	if status := d.redisStatus(); status != nil && status.Failure != "" || deferred(failure) {
+		// The cause names hosts, so it is left to the warnings.
+		reasons = append(reasons, "Redis is not up to date")
+	}
+	if deferred(failure) {
+		failure = nil
+	}
+	if err := cmp.Or(failure, latest.checkpoint.err); err != nil {
 		reasons = append(reasons, fmt.Sprintf("storage is failing: %v", err))
 	}
 	if status := d.clickHouseStatus(); status != nil && status.SpoolFull {
@@ -139,7 +147,7 @@ func (d *Daemon) Status(ctx context.Context) admin.Status {
 	status.Events, status.Late, status.Skewed = stats.Events, stats.Late, stats.Skewed
 	status.Subjects, status.Evictions, status.Guards = stats.Subjects, stats.Evicted, stats.Refusals
 	status.Made, status.InForce, status.Expired, status.Alerts = latest.made, latest.inForce, latest.expired, latest.alertCount
-	status.ClickHouse = d.clickHouseStatus()
+	status.Redis, status.ClickHouse = d.redisStatus(), d.clickHouseStatus()
 	journal := d.journal.look()
 	status.Storage = admin.Storage{
 		Errors: journal.errors, Lost: journal.lost, Queued: journal.rows,

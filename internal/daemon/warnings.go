@@ -66,6 +66,7 @@ func (d *Daemon) warnings(latest *snapshot, sources []sourceReport, now time.Tim
 	if lost := d.journal.look().lost; lost > 0 {
 		list.add("lost", "audit records (%d) were lost while storage was failing", lost)
 	}
+	list.addRedis(d.redisStatus())
 	list.addClickHouse(d.clickHouseStatus())
 	if problem := d.pruneProblem.Load(); problem != nil && *problem != nil {
 		list.add("prune", "expired rows are not erased yet, and the next try is within an hour: %v", *problem)

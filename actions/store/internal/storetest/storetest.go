@@ -2,12 +2,14 @@
 package storetest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
 	"net/netip"
 	"reflect"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -30,6 +32,7 @@ func Run(t *testing.T, fresh func(*testing.T) Opener) {
 		"expiry":                         expiry,
 		"a failed change leaves nothing": atomic,
 		"concurrent use":                 concurrent,
+		"a large change is seen whole":   large,
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := &fixture{T: t, open: fresh(t)}
@@ -221,4 +224,24 @@ func concurrent(f *fixture) {
 	}
 	group.Wait()
 	f.expect(Start(), Change(decisions...))
+}
+
+func large(f *fixture) {
+	decisions := make([]schemas.Decision, 700)
+	for n := range decisions {
+		decisions[n] = Decision(n)
+	}
+	applied := make(chan error, 1)
+	go func() { applied <- f.store.Apply(f.Context(), Change(decisions...)) }()
+	for len(applied) == 0 {
+		state, err := f.store.Load(f.Context(), Start())
+		if seen := len(state.Decisions) + len(state.Standings); err != nil || seen != 0 && seen != 2*len(decisions) {
+			f.Errorf("saw %d decisions and %d standings, with error %v", len(state.Decisions), len(state.Standings), err)
+			break
+		}
+	}
+	f.must(<-applied)
+	want := Change(decisions...)
+	slices.SortFunc(want.Standings, func(a, b store.Standing) int { return cmp.Compare(a.Subject.String(), b.Subject.String()) })
+	f.expect(Start(), want)
 }

@@ -1,0 +1,146 @@
+package redisstore
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/levee/levee/actions/store/internal/codec"
+	"github.com/levee/levee/internal/redisurl"
+)
+
+const (
+	defaultTimeout     = 5 * time.Second
+	defaultStreamBytes = 64 << 20
+	defaultGrace       = time.Minute
+)
+
+// Options say how to reach Redis. Only URL is required.
+type Options struct {
+	// URL is redis[s]://[USER:PASSWORD@]HOST[:PORT][/DB]. Add ?master_name=NAME for Sentinel or
+	// ?cluster=true for Cluster, and &addr=HOST:PORT for each further sentinel or node.
+	URL string
+	// Password is used if the URL has none.
+	Password, SentinelPassword string
+	// TLS replaces the default settings of a rediss URL.
+	TLS *tls.Config
+	// Prefix goes before every key.
+	Prefix string
+	// Timeout bounds each exchange with Redis. The default is 5 seconds.
+	Timeout time.Duration
+	// StreamBytes is how much of the stream of changes a writer keeps. The default is 64 MiB.
+	StreamBytes int
+	// Grace is how long a follower keeps decisions that Redis has lost, once a writer is back. The default is a minute.
+	Grace time.Duration
+	// Now is the clock that decisions are compared with. The default is [time.Now].
+	Now func() time.Time
+}
+
+// client is a connection to levee's keys.
+type client struct {
+	options Options
+	target  redisurl.Target
+	redis   redis.UniversalClient
+	codec   *codec.Codec
+}
+
+// newClient does not connect yet.
+func newClient(options Options) (*client, error) {
+	target, err := redisurl.Parse(options.URL)
+	if err != nil {
+		return nil, fmt.Errorf("the Redis URL %w", err)
+	}
+	if err := redisurl.CheckPrefix(options.Prefix); err != nil {
+		return nil, fmt.Errorf("the Redis key prefix %w", err)
+	}
+	switch {
+	case options.Timeout < 0 || options.StreamBytes < 0 || options.Grace < 0:
+		return nil, errors.New("the Redis options Timeout, StreamBytes and Grace cannot be negative")
+	case options.TLS != nil && !target.TLS:
+		return nil, errors.New("TLS is configured for Redis, so its URL must begin with rediss://")
+	case options.TLS == nil && target.TLS:
+		options.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
+	}
+	options.Timeout, options.Grace = cmp.Or(options.Timeout, defaultTimeout), cmp.Or(options.Grace, defaultGrace)
+	options.StreamBytes = cmp.Or(options.StreamBytes, defaultStreamBytes)
+	if options.Now == nil {
+		options.Now = time.Now
+	}
+	values, err := codec.New()
+	if err != nil {
+		return nil, err
+	}
+	return &client{options: options, target: target, redis: connect(&options, &target), codec: values}, nil
+}
+
+func connect(options *Options, target *redisurl.Target) (connection redis.UniversalClient) {
+	settings := &redis.UniversalOptions{
+		Addrs: target.Addrs, DB: target.DB, MasterName: target.Master, TLSConfig: options.TLS,
+		Username: target.Username, Password: cmp.Or(target.Password, options.Password), SentinelPassword: options.SentinelPassword,
+		DialTimeout: options.Timeout, ReadTimeout: options.Timeout, WriteTimeout: options.Timeout, ContextTimeoutEnabled: true,
+		// Our own loops try again, and must learn of each failure.
+		MaxRetries: -1, DialerRetries: 1,
+		Protocol: 2, DisableIdentity: true, MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
+	}
+	if target.Cluster {
+		cluster := settings.Cluster()
+		// A node that hangs sends no redirect, so only a reload finds its successor.
+		cluster.ClusterStateReloadInterval = 2 * time.Second
+		connection = redis.NewClusterClient(cluster)
+	} else {
+		connection = redis.NewUniversalClient(settings)
+	}
+	connection.AddHook(deadline(options.Timeout))
+	return connection
+}
+
+// deadline bounds a whole exchange. The library's timeouts bound only its parts, and are longer for a blocking read.
+type deadline time.Duration
+
+func (deadline) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (d deadline) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		limit := time.Duration(d)
+		if cmd.Name() == "xread" {
+			limit += blockFor
+		}
+		ctx, cancel := context.WithTimeout(ctx, limit)
+		defer cancel()
+		return next(ctx, cmd)
+	}
+}
+
+func (d deadline) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		ctx, cancel := context.WithTimeout(ctx, time.Duration(d))
+		defer cancel()
+		return next(ctx, cmds)
+	}
+}
+
+// key names one of the keys that scripts change together. The hash tag puts them in one slot of a cluster.
+func (c *client) key(name string) string { return c.options.Prefix + "{levee}:" + name }
+
+func (c *client) suspectKey(address string) string { return c.options.Prefix + "suspect:" + address }
+
+// describe says which Redis an error is about.
+func (c *client) describe(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("redis at %s: %w", c.target, err)
+}
+
+func pause(ctx context.Context, length time.Duration) {
+	select {
+	case <-time.After(length):
+	case <-ctx.Done():
+	}
+}

@@ -1,0 +1,229 @@
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"math"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/levee/levee/schemas"
+)
+
+const (
+	forgetEvery = time.Minute
+	// staleAfter is how long a follower counts as in sync without word from Redis.
+	staleAfter = 2 * time.Second
+)
+
+// Sink is an enforcer's memory. It is called from one goroutine, never while that waits for Redis.
+// It may keep the decisions but not change them. They include observed ones and allows, and nothing is said when they expire.
+type Sink interface {
+	// Reset replaces all decisions.
+	Reset(decisions []*schemas.Decision)
+	// Put adds a decision, or replaces the one with its id.
+	Put(decision *schemas.Decision)
+	Lift(id string)
+}
+
+// FollowerStatus says how far a sink can be trusted.
+type FollowerStatus struct {
+	// InSync says that the sink has what Redis has, as of the last two seconds.
+	InSync bool
+	// Stale is the time since the sink was last known to have every change, or since the follower was made.
+	Stale time.Duration
+	// Carried counts the decisions that Redis has lost and the sink still has.
+	Carried int
+	// Snapshots counts the times that everything was read.
+	Snapshots uint64
+	// Err is the latest failure, until Redis is read again.
+	Err error
+}
+
+// Follower keeps a sink up to date. It only reads from Redis.
+type Follower struct {
+	client *client
+	sink   Sink
+	report atomic.Pointer[report]
+
+	// The rest belongs to Run.
+	latest report
+	at     position
+	// held is what the sink has, by id.
+	held map[string]*schemas.Decision
+	// lifted remembers until when each lift matters, in case Redis forgets it.
+	lifted map[string]time.Time
+	// carried are held but not in Redis. They go at dropAt, which is set once the writers' beat is no longer lostBeat.
+	carried          map[string]bool
+	lostBeat         string
+	dropAt, forgetAt time.Time
+}
+
+type report struct {
+	currentAt time.Time
+	carried   int
+	snapshots uint64
+	err       error
+}
+
+// NewFollower checks the options, and does not connect yet.
+func NewFollower(options Options, sink Sink) (*Follower, error) {
+	c, err := newClient(options)
+	if err != nil {
+		return nil, err
+	}
+	f := &Follower{client: c, sink: sink, lifted: map[string]time.Time{}, latest: report{currentAt: time.Now()}}
+	f.publish(nil)
+	return f, nil
+}
+
+// Status never waits, and is safe to call from any goroutine.
+func (f *Follower) Status() FollowerStatus {
+	r := f.report.Load()
+	stale := time.Since(r.currentAt)
+	return FollowerStatus{
+		InSync: r.snapshots > 0 && r.err == nil && r.carried == 0 && stale < staleAfter,
+		Stale:  stale, Carried: r.carried, Snapshots: r.snapshots, Err: r.err,
+	}
+}
+
+func (f *Follower) publish(err error) {
+	r := f.latest
+	r.carried, r.err = len(f.carried), f.client.describe(err)
+	f.report.Store(&r)
+}
+
+// Run follows until the context ends, and then closes the connections. Call it once.
+// Whatever goes wrong, the sink keeps what it has and Run tries again.
+func (f *Follower) Run(ctx context.Context) {
+	closed := make(chan struct{})
+	// Only closing the connections ends a blocking read.
+	context.AfterFunc(ctx, func() { f.client.redis.Close(); close(closed) })
+	for whole := false; ctx.Err() == nil; {
+		var err error
+		if whole {
+			err = f.follow(ctx)
+		} else {
+			err = f.resync(ctx)
+		}
+		gap := errors.Is(err, errGap)
+		atOnce := whole && gap
+		whole = err == nil || whole && !gap
+		if err != nil {
+			if f.publish(err); !atOnce {
+				pause(ctx, checkEvery)
+			}
+		}
+	}
+	<-closed
+}
+
+// follow makes sure that it has every change so far, and then waits for the next.
+func (f *Follower) follow(ctx context.Context) error {
+	changes, asked := reader{client: f.client, at: &f.at, visit: f.take}, time.Now()
+	h, err := changes.catchUp(ctx)
+	if err != nil {
+		return err
+	}
+	f.latest.currentAt = asked
+	f.tidy(h.beat)
+	f.publish(nil)
+	_, err = changes.read(ctx, blockFor, math.MaxUint64)
+	return err
+}
+
+func (f *Follower) take(key string, v value) error {
+	id := key[1:]
+	if v.kind() == kindStanding {
+		return nil
+	}
+	if f.carried[id] {
+		// A writer is still restoring.
+		delete(f.carried, id)
+		f.dropAt = time.Time{}
+	}
+	if v.kind() == kindLift {
+		if d := f.held[id]; d != nil {
+			f.lifted[id] = d.Expires
+			delete(f.held, id)
+			f.sink.Lift(id)
+		}
+		return nil
+	}
+	d, err := f.decode(id, v)
+	if d != nil {
+		f.held[id] = d
+		f.sink.Put(d)
+	}
+	return err
+}
+
+// decode gives nil for a decision that has ended or was lifted.
+func (f *Follower) decode(id string, v value) (*schemas.Decision, error) {
+	if _, lifted := f.lifted[id]; lifted {
+		return nil, nil
+	}
+	d := new(schemas.Decision)
+	if err := v.decode(f.client.codec, d); err != nil || !d.Expires.After(f.client.options.Now()) {
+		return nil, err
+	}
+	return d, nil
+}
+
+// resync resets the sink from a snapshot. A lift stays in Redis for as long as its decision would have
+// lasted, so a decision that is simply absent was lost, and is carried until a writer restores it.
+func (f *Follower) resync(ctx context.Context) error {
+	all, h, err := f.client.snapshot(ctx, nil)
+	if err != nil {
+		return err
+	}
+	held, carried, now := map[string]*schemas.Decision{}, map[string]bool{}, f.client.options.Now()
+	for key, v := range all {
+		if v.kind() != kindDecision {
+			continue
+		}
+		d, err := f.decode(key[1:], v)
+		if err != nil {
+			return err
+		}
+		if d != nil {
+			held[d.ID] = d
+		}
+	}
+	for id, d := range f.held {
+		switch v := all[kindDecision+id]; {
+		case v == "" && d.Expires.After(now):
+			held[id], carried[id] = d, true
+		case v != "" && v.kind() == kindLift:
+			f.lifted[id] = d.Expires
+		}
+	}
+	f.at, f.held, f.carried, f.lostBeat, f.dropAt = h.position, held, carried, h.beat, time.Time{}
+	f.sink.Reset(slices.Collect(maps.Values(held)))
+	f.latest.snapshots++
+	return nil
+}
+
+// tidy forgets what has ended, and drops the carried decisions that no writer has claimed. Nobody could lift those.
+func (f *Follower) tidy(beat string) {
+	now := f.client.options.Now()
+	if !now.Before(f.forgetAt) {
+		f.forgetAt = now.Add(forgetEvery)
+		maps.DeleteFunc(f.held, func(_ string, d *schemas.Decision) bool { return !d.Expires.After(now) })
+		maps.DeleteFunc(f.lifted, func(_ string, until time.Time) bool { return !until.After(now) })
+		maps.DeleteFunc(f.carried, func(id string, _ bool) bool { return f.held[id] == nil })
+	}
+	switch {
+	case len(f.carried) == 0 || beat == f.lostBeat:
+	case f.dropAt.IsZero():
+		f.dropAt = now.Add(f.client.options.Grace)
+	case !now.Before(f.dropAt):
+		for id := range f.carried {
+			delete(f.held, id)
+			f.sink.Lift(id)
+		}
+		clear(f.carried)
+	}
+}
