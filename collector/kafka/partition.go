@@ -127,8 +127,9 @@ func (r *reading) fill(p *partition, n int) error {
 	}
 	for len(p.events)-p.next < n && !p.ended {
 		if len(p.records) > 0 {
-			r.parse(p, p.records[0])
+			rec := p.records[0]
 			p.records = p.records[1:]
+			r.parse(p, rec)
 			continue
 		}
 		got, ok := <-p.answers
@@ -147,17 +148,17 @@ func (r *reading) parse(p *partition, rec record) {
 	kept := len(p.events)
 	for line := range linesOf(rec.value) {
 		// A shipped W3C line has its header in front, which is no line of the log.
-		if strings.HasPrefix(line, fieldsPrefix) && line == p.fields {
+		if !strings.HasPrefix(line, fieldsPrefix) {
+			r.out.LinesRead++
+		} else if line == p.fields {
 			continue
+		} else {
+			p.fields = line
 		}
 		var err error
 		if p.events, err = p.parser.Parse(line, p.events); err != nil {
 			r.skip(p.id, rec.offset, line, err)
-		} else if strings.HasPrefix(line, fieldsPrefix) {
-			p.fields = line
-			continue
 		}
-		r.out.LinesRead++
 	}
 	p.parsed += int64(len(p.events) - kept)
 	for i := kept; i < len(p.events); i++ {

@@ -167,7 +167,7 @@ func (t *Topic) explain(err error) error {
 		err = fmt.Errorf("%w: this port of the broker does not use SASL", ErrRefused)
 	case isRefusal(err):
 		err = fmt.Errorf("%w: %w", ErrRefused, err)
-	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET):
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
 		err = fmt.Errorf("the broker hung up (%w); if it is running, check that TLS and SASL are set as this port expects", err)
 	}
 	return fmt.Errorf("topic %s at %s: %w", t.options.Topic, strings.Join(t.options.Brokers, ","), err)
