@@ -3,7 +3,7 @@ GOLANGCI_VERSION := v2.15.0
 GOLANGCI := .cache/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 PYTHON ?= python3
 VENV ?= .cache/venv
-PYTHON_CODE := internal/bench/forest
+PYTHON_CODE := internal/bench/forest deployments/local/chdb_server.py
 FUZZTIME ?= 10s
 
 # Folders of public data for "make bench". DATA is one folder that holds both.
@@ -12,7 +12,7 @@ TABULAR ?= $(if $(DATA),$(DATA)/tabular)
 
 WITH_PROGRAMS := PATH="$(CURDIR)/.cache/programs/bin:$$PATH"
 
-.PHONY: build test testrace programs lint lint-go lint-python lint-tidy lint-generated generate example fuzz
+.PHONY: build test testrace programs servers lint lint-go lint-python lint-tidy lint-generated generate example fuzz
 .PHONY: bench bench-speed bench-crowd bench-forest clean
 # Benchmarks that ran side by side would measure each other.
 .NOTPARALLEL:
@@ -20,15 +20,20 @@ WITH_PROGRAMS := PATH="$(CURDIR)/.cache/programs/bin:$$PATH"
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/levee ./cmd/levee
 
-test: programs
+test: programs servers
 	$(WITH_PROGRAMS) CGO_ENABLED=0 go test ./...
 
 # The race detector needs a C compiler.
-testrace: programs
+testrace: programs servers
 	$(WITH_PROGRAMS) CGO_ENABLED=1 go test -race -timeout 30m ./...
 
 programs:
 	@.ci/programs
+
+servers:
+	@for server in kafka redis clickhouse; do \
+		deployments/local/$$server fetch || echo "The tests that need $$server will be skipped." >&2; \
+	done
 
 lint: lint-go lint-python lint-tidy lint-generated
 
@@ -50,7 +55,7 @@ lint-generated:
 $(GOLANGCI):
 	GOBIN="$(CURDIR)/$(@D)" CGO_ENABLED=0 go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
 
-$(VENV)/.ready: $(PYTHON_CODE)/requirements.txt
+$(VENV)/.ready: internal/bench/forest/requirements.txt
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
 	touch $@
