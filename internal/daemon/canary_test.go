@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/netip"
 	"os"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/levee/levee/internal/admin"
+	"github.com/levee/levee/internal/testenv"
 	"github.com/levee/levee/schemas"
 )
 
@@ -36,29 +38,79 @@ func canaryLine(addr string, at time.Time, path string, status int) string {
 // folderBytes gives each file of the data folder, and checkpoints decompressed.
 func (r *rig) folderBytes() map[string][]byte {
 	files := map[string][]byte{}
-	entries, err := os.ReadDir(r.path("data"))
+	folder := os.DirFS(r.path("data"))
+	names, err := fs.Glob(folder, "*")
 	check(r.t, err)
-	for _, entry := range entries {
-		data, err := os.ReadFile(r.path("data", entry.Name()))
-		if check(r.t, err); strings.HasPrefix(entry.Name(), checkpointFile) {
+	spooled, err := fs.Glob(folder, spoolFolder+"/*")
+	check(r.t, err)
+	for _, name := range append(names, spooled...) {
+		if name == spoolFolder {
+			continue
+		}
+		data, err := fs.ReadFile(folder, name)
+		if check(r.t, err); strings.HasPrefix(name, checkpointFile) {
 			stream, err := checkpointStream(data)
 			check(r.t, err)
 			data, err = io.ReadAll(stream)
 			check(r.t, err)
 		}
-		files[entry.Name()] = data
+		files[name] = data
 	}
 	return files
 }
 
-func TestCanariesStayOut(t *testing.T) {
-	const flooder = "2001:db8:7:9::1"
-	r := newRig(t, "enforce: ban\ninput: {trust_identity: true}\nallow: [192.0.2.7]").start()
+const (
+	canarySettings = "enforce: ban\ninput: {trust_identity: true}\nallow: [192.0.2.7]"
+	canaryFlooder  = "2001:db8:7:9::1"
+)
+
+// textCanaries are in no record, and recordCanaries adds the addresses, which the log may have.
+func textCanaries() []string {
+	return []string{tokenCanary, pathCanary, userCanary, queryCanary, cookieCanary, refererCanary, badLineCanary}
+}
+
+func recordCanaries() []string {
+	return append(textCanaries(), scanner, "192.0.2.7", "2001:db8:7:9", string(netip.MustParseAddr(canaryFlooder).AsSlice()[:8]))
+}
+
+func (r *rig) search(place string, data []byte, canaries ...string) {
+	for _, canary := range canaries {
+		if bytes.Contains(data, []byte(canary)) {
+			r.t.Errorf("%s holds %q", place, canary)
+		}
+	}
+}
+
+func TestCanariesStayOut(t *testing.T) { newRig(t, canarySettings).start().releaseCanaries() }
+
+func TestCanariesStayOutOfTheSpoolAndClickHouse(t *testing.T) {
+	server := testenv.PrivateClickHouse(t)
+	server.Stop()
+	r := newRig(t, withClickHouse(server, canarySettings)).start()
+	r.releaseCanaries()
+	var spooled []byte
+	for name, data := range r.folderBytes() {
+		if strings.HasPrefix(name, spoolFolder) {
+			spooled = append(spooled, data...)
+		}
+	}
+	server.Start()
+	r.start().untilDelivered()
+	table := server.Query("SELECT * FROM levee.audit FORMAT TSVRaw")
+	for _, text := range []string{string(spooled), table} {
+		wantText(t, text, "203.0.0.0/16", "2001:db8:7::/48", "refusal", "manual.pardon", "policy.start")
+	}
+	r.search("ClickHouse", []byte(table), recordCanaries()...)
+}
+
+// releaseCanaries feeds the canaries, stops the daemon, and searches all that it wrote.
+func (r *rig) releaseCanaries() {
+	t := r.t
 	var lines []string
 	for i := range scanLines {
 		lines = append(lines, canaryLine(scanner, r.now(), "/"+word(i)+"/"+pathCanary, 404), canaryLine("192.0.2.7", r.now(), "/"+word(i), 404))
 	}
-	lines = append(lines, slices.Repeat([]string{canaryLine(flooder, r.now(), "/reset/"+pathCanary, 200)}, 1500)...)
+	lines = append(lines, slices.Repeat([]string{canaryLine(canaryFlooder, r.now(), "/reset/"+pathCanary, 200)}, 1500)...)
 	r.write("GET /?token="+badLineCanary+"\n", `{"time":"`+badLineCanary+`","remote_addr":"`+badLineCanary+`","status":200}`+"\n",
 		bystander+" - "+badLineCanary+" ["+badLineCanary+`] "GET /?`+badLineCanary+" HTTP/1.1\" 200 1\n", `{"`+badLineCanary+"\n")
 	r.feed(lines)
@@ -74,6 +126,8 @@ func TestCanariesStayOut(t *testing.T) {
 	})
 	check(t, err)
 	// The core holds back a line that is a little ahead of the clock, so that one is in the checkpoint.
+	// It does so only once no line has kept good time for a while.
+	r.advance(2 * time.Minute)
 	r.feed([]string{canaryLine(bystander, r.now().Add(10*time.Minute), "/held", 200)})
 	r.untilCheckpoint()
 	_, metrics := r.get("/metrics")
@@ -83,22 +137,13 @@ func TestCanariesStayOut(t *testing.T) {
 		t.Fatal("the search cannot see into the checkpoint")
 	}
 
-	nowhere := []string{queryCanary, cookieCanary, refererCanary, badLineCanary}
-	notInRecords := append([]string{tokenCanary, pathCanary, userCanary}, nowhere...)
-	addresses := []string{scanner, "192.0.2.7", "2001:db8:7:9", string(netip.MustParseAddr(flooder).AsSlice()[:8])}
-	search := func(place string, data []byte, canaries ...string) {
-		for _, canary := range canaries {
-			if bytes.Contains(data, []byte(canary)) {
-				t.Errorf("%s holds %q", place, canary)
-			}
-		}
-	}
-	search("the log", []byte(r.logs.String()), notInRecords...)
-	search("/metrics", []byte(metrics), slices.Concat(notInRecords, addresses)...)
+	r.search("the log", []byte(r.logs.String()), textCanaries()...)
+	r.search("/metrics", []byte(metrics), recordCanaries()...)
 	for _, files := range []map[string][]byte{running, r.folderBytes()} {
 		for name, data := range files {
-			if search(name, data, nowhere...); strings.HasPrefix(name, auditFile) {
-				search(name, data, slices.Concat(notInRecords, addresses)...)
+			r.search(name, data, queryCanary, cookieCanary, refererCanary, badLineCanary)
+			if strings.HasPrefix(name, auditFile) || strings.HasPrefix(name, spoolFolder) || name == policyFile {
+				r.search(name, data, recordCanaries()...)
 			}
 		}
 	}

@@ -51,7 +51,12 @@ func PrivateClickHouse(tb testing.TB) *ClickHouseServer {
 		Skip(tb, fmt.Sprintf("ClickHouse is not available: %v: %s", err, strings.TrimSpace(string(output))))
 	}
 	s := &ClickHouseServer{tb: tb, dir: tb.TempDir()}
-	tb.Cleanup(s.Stop)
+	tb.Cleanup(func() {
+		s.Stop()
+		if output, _ := os.ReadFile(filepath.Join(s.dir, "log")); tb.Failed() && len(output) > 0 {
+			tb.Logf("ClickHouse's log:\n%s", output)
+		}
+	})
 	// Another process can take a port between the look and the start.
 	var err error
 	for range 3 {

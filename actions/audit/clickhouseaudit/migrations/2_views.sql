@@ -1,3 +1,4 @@
+-- Revoking an order lifts nothing but that order.
 CREATE VIEW IF NOT EXISTS $db.pardoned_decisions$cluster AS
 SELECT d.id AS id, d.time AS time, d.site AS site, d.subject_kind AS subject_kind, d.network AS network,
     d.subject_hash AS subject_hash, d.campaign AS campaign, d.action AS action, d.observed AS observed,
@@ -8,10 +9,11 @@ FROM (
     FROM $db.audit FINAL WHERE kind = 'decision' AND action != 'allow'
 ) AS d
 INNER JOIN (
-    SELECT time, site, author, summary, if(subject_kind = 'campaign', concat('campaign:', campaign), subject_hash) AS target
-    FROM $db.audit FINAL WHERE kind = 'pardon' AND rule = 'manual.pardon'
+    SELECT time, site, author, rule, summary, if(subject_kind = 'campaign', concat('campaign:', campaign), subject_hash) AS target
+    FROM $db.audit FINAL WHERE kind = 'pardon'
 ) AS p ON d.target = p.target
 WHERE (p.site = '*' OR p.site = d.site) AND p.time >= d.time AND p.time < d.expires
+    AND (p.rule != 'manual.revoke' OR d.detector = 'manual' AND p.site = d.site)
 ORDER BY pardoned_at
 LIMIT 1 BY id;
 
