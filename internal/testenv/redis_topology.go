@@ -29,8 +29,7 @@ func (r *RedisSentinel) CutReplica() {
 	r.Master.tb.Helper()
 	r.Master.Do("set", "replicated", r.Master.Addr)
 	r.Replica.await(r.Master.Addr, "get", "replicated")
-	r.Replica.Do("config", "set", "masterauth", "not the master's")
-	r.Replica.Do("client", "kill", "type", "master")
+	r.Replica.Cut()
 }
 
 // FailOver kills the master, and has the sentinel promote the replica.
@@ -46,22 +45,45 @@ func StartRedisCluster(tb testing.TB) (nodes []*RedisServer, url string) {
 	tb.Helper()
 	const count, slots = 3, 16384
 	for i := range count {
-		var bus string
-		node := StartRedisWith(tb, func() []string {
-			bus = RedisPort(tb)
-			return []string{"--cluster-enabled", "yes", "--cluster-port", bus}
-		})
-		node.Do("cluster", "set-config-epoch", i+1)
+		node := startRedisNode(tb, nodes)
 		node.Do("cluster", "addslotsrange", i*slots/count, (i+1)*slots/count-1)
-		for _, other := range nodes {
-			other.Do("cluster", "meet", "127.0.0.1", node.port(), bus)
-		}
 		nodes = append(nodes, node)
 	}
 	for _, node := range nodes {
 		node.await("cluster_state:ok", "cluster", "info")
 	}
 	return nodes, nodes[0].URL() + "?cluster=true&addr=" + nodes[1].Addr
+}
+
+func startRedisNode(tb testing.TB, others []*RedisServer) *RedisServer {
+	tb.Helper()
+	var bus string
+	node := StartRedisWith(tb, func() []string {
+		bus = RedisPort(tb)
+		return []string{"--cluster-enabled", "yes", "--cluster-port", bus}
+	})
+	node.Do("cluster", "set-config-epoch", len(others)+1)
+	for _, other := range others {
+		other.Do("cluster", "meet", "127.0.0.1", node.port(), bus)
+	}
+	return node
+}
+
+// AddRedisReplica gives one of a cluster's masters a replica, and waits until it has the master's data.
+func AddRedisReplica(tb testing.TB, nodes []*RedisServer, master *RedisServer) *RedisServer {
+	tb.Helper()
+	replica := startRedisNode(tb, nodes)
+	replica.await("OK", "cluster", "replicate", master.Client.ClusterMyID(context.Background()).Val())
+	replica.await("master_link_status:up", "info", "replication")
+	replica.await("cluster_state:ok", "cluster", "info")
+	return replica
+}
+
+// Cut keeps a replica from getting further writes.
+func (s *RedisServer) Cut() {
+	s.tb.Helper()
+	s.Do("config", "set", "masterauth", "not the master's")
+	s.Do("client", "kill", "type", "master")
 }
 
 // Holds reports whether the key is on this very server.

@@ -14,6 +14,21 @@ import (
 	"github.com/levee/levee/internal/testenv"
 )
 
+// addUsers adds those of the manual.
+func addUsers(t *testing.T, r *testenv.RedisServer) {
+	manual, err := os.ReadFile("../../../docs/redis.md")
+	must(t, err)
+	for line := range strings.Lines(string(manual)) {
+		if strings.HasPrefix(line, "ACL SETUSER") {
+			var args []any
+			for word := range strings.FieldsSeq(strings.Replace(line, "PASSWORD", "hunter/2", 1)) {
+				args = append(args, word)
+			}
+			r.Do(args...)
+		}
+	}
+}
+
 func TestTLSAndUsers(t *testing.T) {
 	t.Parallel()
 	// This server only lends its certificate for 127.0.0.1.
@@ -30,18 +45,7 @@ func TestTLSAndUsers(t *testing.T) {
 		port = testenv.RedisPort(t)
 		return []string{"--tls-port", port, "--tls-cert-file", file, "--tls-key-file", file, "--tls-auth-clients", "no"}
 	})
-	// The users have the rights that the manual lists.
-	manual, err := os.ReadFile("../../../docs/redis.md")
-	must(t, err)
-	for line := range strings.Lines(string(manual)) {
-		if strings.HasPrefix(line, "ACL SETUSER") {
-			var args []any
-			for word := range strings.FieldsSeq(strings.Replace(line, "PASSWORD", "hunter/2", 1)) {
-				args = append(args, word)
-			}
-			r.Do(args...)
-		}
-	}
+	addUsers(t, r)
 	w := newWorld(t, r.URL())
 	w.options.Prefix, w.options.URL = "", "rediss://levee:hunter%2F2@127.0.0.1:"+port+"/3"
 	if _, err := Open(t.Context(), w.options); !errors.As(err, new(*tls.CertificateVerificationError)) {
@@ -61,6 +65,34 @@ func TestTLSAndUsers(t *testing.T) {
 	if _, err := Open(t.Context(), w.options); err == nil || !strings.Contains(err.Error(), "WRONGPASS") || strings.Contains(err.Error(), "hunter") {
 		t.Errorf("a wrong password gave %v", err)
 	}
+}
+
+func TestUsersOnACluster(t *testing.T) {
+	t.Parallel()
+	nodes, url := testenv.StartRedisCluster(t)
+	for _, node := range nodes {
+		addUsers(t, node)
+	}
+	w := newWorld(t, url)
+	w.options.Prefix, w.options.Password, w.options.URL = "", "hunter/2", strings.Replace(url, "//", "//levee@", 1)
+	s := w.open()
+	w.apply(s, strike(bans(1, 9)...))
+	must(t, errors.Join(new(review).step(t.Context(), s), s.Health()))
+	w.options.URL = strings.Replace(url, "//", "//enforcer@", 1)
+	follower := w.follow()
+	eventually(t, func() error { return follower.syncedTo(bans(1, 9)...) })
+}
+
+func TestSentinelPassword(t *testing.T) {
+	t.Parallel()
+	r := testenv.StartRedisSentinel(t)
+	r.Sentinel.Do("acl", "setuser", "default", ">hunter2")
+	w := newWorld(t, r.URL)
+	if _, err := Open(t.Context(), w.options); err == nil || !strings.Contains(err.Error(), "NOAUTH") {
+		t.Errorf("no password gave %v", err)
+	}
+	w.options.SentinelPassword = "hunter2"
+	w.apply(w.open(), strike(ban(1)))
 }
 
 func TestMistakes(t *testing.T) {

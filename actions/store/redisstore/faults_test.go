@@ -45,7 +45,9 @@ func TestOutages(t *testing.T) {
 			t.Parallel()
 			r := testenv.StartRedis(t, fault.options...)
 			w := newWorld(t, r.URL())
-			w.options.Timeout = 2 * time.Second
+			if name == "hung" {
+				w.options.Timeout = 3 * time.Second
+			}
 			s, follower := w.open(), w.follow()
 			w.deliver(s, strike(ban(1), ban(2)))
 			eventually(t, func() error { return follower.syncedTo(ban(1), ban(2)) })
@@ -124,7 +126,6 @@ func TestSentinelPromotesAReplicaThatMissedWrites(t *testing.T) {
 	t.Parallel()
 	r := testenv.StartRedisSentinel(t)
 	w := newWorld(t, r.URL)
-	w.options.Timeout = 2 * time.Second
 	s, follower := w.open(), w.follow()
 	w.deliver(s, strike(ban(1), ban(2)))
 	eventually(t, func() error {
@@ -166,6 +167,24 @@ func TestClusterNodesLoseTheirData(t *testing.T) {
 		node.Do("flushall")
 		w.restored(s, follower, bans(2, 8)...)
 	}
+}
+
+func TestClusterPromotesAReplicaThatMissedWrites(t *testing.T) {
+	t.Parallel()
+	nodes, url := testenv.StartRedisCluster(t)
+	w := newWorld(t, url)
+	s, follower := w.open(), w.follow()
+	w.apply(s, strike(bans(1, 8)...))
+	master := nodes[slices.IndexFunc(nodes, func(node *testenv.RedisServer) bool { return node.Holds(w.client.key("entries")) })]
+	replica := testenv.AddRedisReplica(t, nodes, master)
+	replica.Cut()
+	w.deliver(s, pardon(ban(1)))
+	w.deliver(s, strike(ban(9)))
+	w.restored(s, follower, bans(2, 8)...)
+	master.Stop()
+	replica.Do("cluster", "failover", "takeover")
+	eventually(t, func() error { return unless(follower.Status().Snapshots > 1, "the follower saw no loss") })
+	w.restored(s, follower, bans(2, 8)...)
 }
 
 func TestTrimmedStream(t *testing.T) {

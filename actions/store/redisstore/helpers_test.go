@@ -13,7 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
 	"go.uber.org/goleak"
 
@@ -72,9 +71,7 @@ func newWorld(tb testing.TB, url string) *world {
 	var err error
 	w.client, err = newClient(w.options)
 	must(tb, err)
-	tb.Cleanup(func() {
-		w.client.redis.Close()
-	})
+	tb.Cleanup(func() { w.client.redis.Close() })
 	return w
 }
 
@@ -83,7 +80,9 @@ func anyWorld(tb testing.TB) *world {
 	url, _ := testenv.Redis(tb)
 	w := newWorld(tb, url)
 	tb.Cleanup(func() {
-		for _, key := range w.keys("*") {
+		keys, err := w.keys("*")
+		must(tb, err)
+		for _, key := range keys {
 			must(tb, w.client.redis.Del(context.Background(), key).Err())
 		}
 	})
@@ -128,30 +127,23 @@ func (w *world) deliver(s *Store, change store.Change) {
 	}
 }
 
-func (w *world) keys(pattern string) (keys []string) {
-	var mu sync.Mutex
-	list := func(ctx context.Context, node redis.Cmdable) error {
-		found, err := node.Keys(ctx, w.options.Prefix+pattern).Result()
-		mu.Lock()
-		defer mu.Unlock()
-		keys = append(keys, found...)
-		return err
+func (w *world) keys(pattern string) (keys []string, err error) {
+	servers, err := w.client.servers(context.Background())
+	for _, server := range servers {
+		found, listErr := server.Keys(context.Background(), w.options.Prefix+pattern).Result()
+		keys, err = append(keys, found...), errors.Join(err, listErr)
 	}
-	if cluster, ok := w.client.redis.(*redis.ClusterClient); ok {
-		must(w, cluster.ForEachMaster(context.Background(), func(ctx context.Context, node *redis.Client) error { return list(ctx, node) }))
-	} else {
-		must(w, list(context.Background(), w.client.redis))
-	}
-	return keys
+	return keys, err
 }
 
 // hasSuspects checks all suspect keys, given by address.
 func (w *world) hasSuspects(want map[string]string) error {
 	got := map[string]string{}
-	for _, key := range w.keys("suspect:*") {
+	keys, err := w.keys("suspect:*")
+	for _, key := range keys {
 		got[key[len(w.client.suspectKey("")):]] = w.client.redis.Get(w.Context(), key).Val()
 	}
-	return unless(maps.Equal(got, want), "suspect keys: got %v, want %v", got, want)
+	return errors.Join(err, unless(maps.Equal(got, want), "suspect keys: got %v, want %v", got, want))
 }
 
 // stored reads Redis without a store, which might mend it.

@@ -3,13 +3,16 @@ package redisstore
 import (
 	"context"
 	"errors"
+	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/levee/levee/schemas"
 )
+
+// slotProbes is enough to find each of several hundred masters.
+const slotProbes = 4096
 
 // review goes round and round the addresses and the suspect keys, a page of each at a time. It finds the
 // keys that went wrong without a change: those of a cluster's node that lost writes, or that someone deleted.
@@ -46,28 +49,43 @@ func (r *review) step(ctx context.Context, s *Store) error {
 
 // scanKeys gives the addresses of the next page of suspect keys on each server.
 func (r *review) scanKeys(ctx context.Context, c *client) (addresses []string, err error) {
-	var mu sync.Mutex
+	servers, err := c.servers(ctx)
+	if err != nil {
+		return nil, err
+	}
 	cursors := map[string]uint64{}
-	scan := func(ctx context.Context, node redis.Cmdable, name string) error {
-		keys, next, err := node.Scan(ctx, r.keyCursors[name], c.suspectKey("*"), pageSize).Result()
-		mu.Lock()
-		defer mu.Unlock()
-		cursors[name] = next
+	for name, server := range servers {
+		var keys []string
+		if keys, cursors[name], err = server.Scan(ctx, r.keyCursors[name], c.suspectKey("*"), pageSize).Result(); err != nil {
+			return nil, err
+		}
 		for _, key := range keys {
 			address := strings.TrimPrefix(key, c.suspectKey(""))
 			if subject, err := schemas.ParseSubject(address); err == nil && subject.Kind == schemas.KindAddress && subject.String() == address {
 				addresses = append(addresses, address)
 			}
 		}
-		return err
-	}
-	if cluster, ok := c.redis.(*redis.ClusterClient); ok {
-		err = cluster.ForEachMaster(ctx, func(ctx context.Context, node *redis.Client) error { return scan(ctx, node, node.Options().Addr) })
-	} else {
-		err = scan(ctx, c.redis, "")
 	}
 	r.keyCursors = cursors
-	return addresses, err
+	return addresses, nil
+}
+
+// servers gives those that hold keys. It asks the client's own map where a spread of keys would go,
+// because ForEachMaster also visits a failed master long after its replica has taken over.
+func (c *client) servers(ctx context.Context) (map[string]redis.Cmdable, error) {
+	cluster, ok := c.redis.(*redis.ClusterClient)
+	if !ok {
+		return map[string]redis.Cmdable{"": c.redis}, nil
+	}
+	servers := map[string]redis.Cmdable{}
+	for probe := range slotProbes {
+		master, err := cluster.MasterForKey(ctx, strconv.Itoa(probe))
+		if err != nil {
+			return nil, err
+		}
+		servers[master.Options().Addr] = master
+	}
+	return servers, nil
 }
 
 func (s *Store) wrongSuspects(ctx context.Context, addresses []string) (wrong []suspect, err error) {

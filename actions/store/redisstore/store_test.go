@@ -122,7 +122,8 @@ func orphanedDraft(w *world) {
 	must(w, w.holds())
 	must(w, w.client.run(w.Context(), s.scripts.commit, key, "orphan", len(batches)).Err())
 	eventually(w, func() error { return w.holds(decisions...) })
-	must(w, unless(len(w.keys("*draft*")) == 0, "the draft remains"))
+	drafts, err := w.keys("*draft*")
+	must(w, errors.Join(err, unless(len(drafts) == 0, "the draft remains")))
 }
 
 func newerFormat(w *world) {
@@ -160,8 +161,9 @@ func TestPruneErasesEveryTraceOfASubject(t *testing.T) {
 	}
 	eventually(t, func() error {
 		h, err := w.client.head(t.Context())
-		changes, keys := w.client.redis.XLen(t.Context(), w.client.key("changes")).Val(), w.keys("*")
-		return errors.Join(err, unless(h.entries == 0 && changes == 0 && len(keys) == 2, "%d entries, %d changes and %q remain", h.entries, changes, keys))
+		changes := w.client.redis.XLen(t.Context(), w.client.key("changes")).Val()
+		keys, keysErr := w.keys("*")
+		return errors.Join(err, keysErr, unless(h.entries == 0 && changes == 0 && len(keys) == 2, "%d entries, %d changes and %q remain", h.entries, changes, keys))
 	})
 	remembered, err := s.Remembered(time.Time{})
 	must(t, errors.Join(err, unless(reflect.DeepEqual(remembered, store.State{}), "memory has %+v", remembered)))
