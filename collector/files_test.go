@@ -139,7 +139,7 @@ func TestEveryLineIsAccountedFor(t *testing.T) {
 	}
 	f := summary.Files[0]
 	if f.Lines != 12 || f.Events != 4 || f.Skipped[ErrTooLong.Error()] != 2 || f.Skipped[ErrUnknownFormat.Error()] != 5 ||
-		len(f.BadLines) != maxBadLines || f.BadLines[1] != (BadLine{4, ErrTooLong.Error(), "x"}) || !slices.Contains(f.Formats, "apisix") {
+		len(f.BadLines) != maxBadLines || f.BadLines[1] != (BadLine{Number: 4, Cause: ErrTooLong.Error(), Sample: "x"}) || !slices.Contains(f.Formats, "apisix") {
 		t.Errorf("summary is %+v", f)
 	}
 }

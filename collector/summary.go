@@ -38,7 +38,7 @@ type BadLine struct {
 	Number int64
 	// Place stands for Number where lines have none, as in "partition 3, offset 17".
 	Place string
-	Cause  string
+	Cause string
 	// Sample is the line's shape, as given by [Sample].
 	Sample string
 }

@@ -148,11 +148,12 @@ func (r *reading) parse(p *partition, rec record) {
 	kept := len(p.events)
 	for line := range linesOf(rec.value) {
 		// A shipped W3C line has its header in front, which is no line of the log.
-		if !strings.HasPrefix(line, fieldsPrefix) {
+		switch {
+		case !strings.HasPrefix(line, fieldsPrefix):
 			r.out.LinesRead++
-		} else if line == p.fields {
+		case line == p.fields:
 			continue
-		} else {
+		default:
 			p.fields = line
 		}
 		var err error

@@ -162,21 +162,20 @@ func (b *broker) testTailRestarts(t *testing.T) {
 
 // testOutage kills the broker under a tail. The tail is restarted, and its file rotated, before the broker is back.
 func (b *broker) testOutage(t *testing.T) {
-	notices := make(chan error, 1000)
 	settings := b.options(b.Topic(t, 6))
-	settings.Patience, settings.Notify = 0, func(err error) { notices <- err }
+	patient := func() (*Topic, chan bool) {
+		failing, own := make(chan bool, 1000), settings
+		own.Patience, own.Notify = 0, func(err error) { failing <- err != nil }
+		return open(t, own), failing
+	}
+	topic, failing := patient()
 	options := TailOptions{Path: tempFile(t, "access.log", logLines(0, 5000)), Folder: t.TempDir()}
-	tail := startTail(t, open(t, settings), options)
+	tail := startTail(t, topic, options)
 	tail.await(Shipped{Lines: 5000})
 
 	b.Stop()
-	for len(notices) > 0 {
-		<-notices
-	}
 	appendTo(t, options.Path, logLines(5000, 10_000))
-	if err, _ := receive(t, notices); err == nil {
-		t.Fatal("the outage was not noticed")
-	}
+	receive(t, failing)
 	if counts := tail.stop(); counts.Lines != 5000 {
 		t.Fatalf("%d lines count as sent, want 5000", counts.Lines)
 	}
@@ -186,12 +185,18 @@ func (b *broker) testOutage(t *testing.T) {
 		t.Errorf("shipping a file got %v", err)
 	}
 
-	tail = startTail(t, open(t, settings), options)
-	receive(t, notices)
+	topic, failing = patient()
+	tail = startTail(t, topic, options)
+	if fails, _ := receive(t, failing); !fails {
+		t.Fatal("the outage was not reported")
+	}
 	must(t, os.Rename(options.Path, options.Path+".1"))
 	appendTo(t, options.Path, logLines(10_000, 15_000))
 	b.Start()
 	tail.await(Shipped{Lines: 10_000})
+	for fails := true; fails; {
+		fails, _ = receive(t, failing)
+	}
 	tail.stop()
 	events := readClean(t, open(t, b.options(settings.Topic)))
 	// A write whose answer is slow to come may be repeated.
