@@ -8,12 +8,12 @@ import (
 
 func TestParse(t *testing.T) {
 	for text, want := range map[string]Target{
-		" redis://cache/\n":                          {Addrs: []string{"cache:6379"}},
+		"redis://cache/":                             {Addrs: []string{"cache:6379"}},
 		"rediss://me:a%2Fb@[::1]:7000/2":             {Addrs: []string{"[::1]:7000"}, Username: "me", Password: "a/b", DB: 2, TLS: true},
 		"redis://a?master_name=main&addr=b:26380":    {Addrs: []string{"a:26379", "b:26380"}, Master: "main"},
 		"redis://a:1?cluster=true&addr=b:2&addr=c:3": {Addrs: []string{"a:1", "b:2", "c:3"}, Cluster: true},
 	} {
-		if got, err := Parse(text); err != nil || !reflect.DeepEqual(got, want) {
+		if got, err := Parse(" " + text + "\n"); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%q: got %#v, %v", text, got, err)
 		}
 	}

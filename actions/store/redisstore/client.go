@@ -138,9 +138,9 @@ func (c *client) describe(err error) error {
 	return fmt.Errorf("redis at %s: %w", c.target, err)
 }
 
-func pause(ctx context.Context, length time.Duration) {
+func pause(ctx context.Context) {
 	select {
-	case <-time.After(length):
+	case <-time.After(checkEvery):
 	case <-ctx.Done():
 	}
 }

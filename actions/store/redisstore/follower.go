@@ -113,7 +113,7 @@ func (f *Follower) Run(ctx context.Context) {
 		whole = err == nil || whole && !gap
 		if err != nil {
 			if f.publish(err); !atOnce {
-				pause(ctx, checkEvery)
+				pause(ctx)
 			}
 		}
 	}

@@ -19,7 +19,7 @@ var errRestoring = errors.New("decisions are being restored")
 func (s *Store) keep(ctx context.Context) {
 	var beatAt time.Time
 	var seen position
-	for pause(ctx, checkEvery); ctx.Err() == nil; pause(ctx, checkEvery) {
+	for pause(ctx); ctx.Err() == nil; pause(ctx) {
 		s.turn <- struct{}{}
 		h, troubled := s.check(ctx)
 		<-s.turn

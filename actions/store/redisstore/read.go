@@ -148,18 +148,7 @@ func (c *client) trySnapshot(ctx context.Context, finish func(context.Context, s
 		return nil, head{}, err
 	}
 	all, at := make(entries, h.entries), h.position
-	for pairs := c.redis.HScan(ctx, c.key("entries"), 0, "[^#]*", pageSize).Iterator(); ; {
-		if !pairs.Next(ctx) {
-			err = pairs.Err()
-			break
-		}
-		if key := pairs.Val(); pairs.Next(ctx) {
-			all[key] = value(pairs.Val())
-			if err = all[key].check(key); err != nil {
-				break
-			}
-		}
-	}
+	err = c.scan(ctx, all)
 	changes := reader{client: c, at: &at, visit: func(key string, v value) error { all[key] = v; return nil }}
 	for err == nil {
 		if h, err = changes.catchUp(ctx); err != nil || h.open == "" || finish == nil {
@@ -172,4 +161,23 @@ func (c *client) trySnapshot(ctx context.Context, finish func(context.Context, s
 		err = errGap
 	}
 	return all, h, err
+}
+
+func (c *client) scan(ctx context.Context, into entries) error {
+	for cursor := uint64(0); ; {
+		pairs, next, err := c.redis.HScan(ctx, c.key("entries"), cursor, "[^#]*", pageSize).Result()
+		if err != nil {
+			return err
+		}
+		for i := 0; i+1 < len(pairs); i += 2 {
+			key, v := pairs[i], value(pairs[i+1])
+			if err := v.check(key); err != nil {
+				return err
+			}
+			into[key] = v
+		}
+		if cursor = next; cursor == 0 {
+			return nil
+		}
+	}
 }

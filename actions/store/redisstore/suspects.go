@@ -96,9 +96,9 @@ func planSuspect(address, packed string, now int64) (suspect, error) {
 		if at <= now {
 			continue
 		}
-		switch next := hardestAt(claims, at); {
-		case next == current:
-		case next == schemas.Allow:
+		switch next := hardestAt(claims, at); next {
+		case current:
+		case schemas.Allow:
 			plan.expires, current = at, next
 		default:
 			if plan.dueAt = at; current > schemas.Allow {
@@ -188,7 +188,7 @@ func (s *Store) writeAcrossSlots(ctx context.Context, plans []suspect) error {
 // keepSuspects runs beside the keeper, so that a node that only holds suspect keys cannot delay a restore.
 func (s *Store) keepSuspects(ctx context.Context) {
 	var review review
-	for pause(ctx, checkEvery); ctx.Err() == nil; pause(ctx, checkEvery) {
+	for pause(ctx); ctx.Err() == nil; pause(ctx) {
 		s.mu.Lock()
 		troubled := s.trouble != nil
 		s.mu.Unlock()
