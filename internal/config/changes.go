@@ -17,7 +17,7 @@ func (c *Config) Fingerprints(hash func(key, value string) string) map[string]st
 	walk = func(section reflect.Value, prefix string) {
 		for field, value := range section.Fields() {
 			key := join(prefix, field.Tag.Get("yaml"))
-			switch length, isLength := value.Interface().(time.Duration); {
+			switch length, isLength := reflect.TypeAssert[time.Duration](value); {
 			case isSection(value.Type()):
 				walk(value, key)
 			case isLength:
@@ -39,7 +39,7 @@ func spell(value reflect.Value) string {
 		return ""
 	}
 	var parts []string
-	switch secret, isSecret := value.Interface().(Secret); {
+	switch secret, isSecret := reflect.TypeAssert[Secret](value); {
 	case isSecret:
 		return secret.Reveal()
 	case value.Kind() == reflect.Pointer:
