@@ -107,6 +107,10 @@ func parseURL(text string) (*clickhouse.Options, error) {
 			return nil, errURL
 		}
 	}
+	if scheme == "https" {
+		// For a user without a password the driver would announce a client certificate, which a URL cannot give.
+		client.HttpHeaders = map[string]string{"X-ClickHouse-SSL-Certificate-Auth": "off"}
+	}
 	client.DialTimeout = cmp.Or(client.DialTimeout, dialTimeout)
 	return client, nil
 }
