@@ -4,6 +4,8 @@
 package detector
 
 import (
+	"net/http"
+
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/measure"
 	"github.com/levee/levee/schemas"
@@ -20,6 +22,7 @@ const (
 	failingSlack                    = 4
 	// diffuseSlack applies at a shared address when no one agent or identity is behind the harm.
 	diffuseSlack = 2
+	doubtSlack   = 8
 	// offenderSlack lets a subject that was stopped before be stopped sooner.
 	offenderSlack = 0.6
 	// roundingSlack lets the nth event of a quick run reach a threshold of n, though the first has faded a little.
@@ -33,8 +36,6 @@ type Screen struct {
 	direct [len(rules)]config.Detector
 	// floors are the counts below which a rule cannot fire, for the least slack there is.
 	floors [len(rules)]thresholds
-	// watched are the counters that any rule reads.
-	watched measure.Marks
 }
 
 // NewScreen makes a screen with the given settings.
@@ -44,7 +45,6 @@ func NewScreen(settings config.Detectors) *Screen {
 	for i := range rules {
 		r := &rules[i]
 		sc.direct[i] = byName[r.detector]
-		sc.watched.Set(r.counter, true)
 		tolerance := float32(min(sc.direct[i].Tolerance, sc.forest.Tolerance))
 		for span := range measure.NumSpans {
 			floor := float32(1e30)
@@ -97,7 +97,8 @@ func (sc *Screen) Check(step *measure.Step, model *Model, leads []Lead) []Lead {
 	if isNews(acting.level, &record.Level, &record.Second, step.Subject.Second) {
 		leads = append(leads, newLead(step, model, acting, false))
 		if acting.level >= schemas.Challenge && !leads[len(leads)-1].Shared {
-			record.Offender, step.Subject.Established = true, false
+			record.Offender, record.WasEstablished = true, record.WasEstablished || step.Subject.Established
+			step.Subject.Established = false
 		}
 	}
 	if isNews(shadow.level, &record.ShadowLevel, &record.ShadowSecond, step.Subject.Second) {
@@ -151,7 +152,7 @@ func (sc *Screen) test(index int, step *measure.Step, model *Model) (direct, ass
 			limit = r.limit[span]
 		}
 		steps := [...]float32{
-			schemas.Limit: limit * slow, schemas.Challenge: r.challenge[span] * slack * slow * again, schemas.Ban: r.ban[span] * slack * slow,
+			schemas.Limit: limit * slow, schemas.Challenge: r.challenge[span] * slack * slow * again, schemas.Ban: r.ban[span] * slack * slow * benefitOfDoubt(r, step, span),
 		}
 		for level := schemas.Ban; level > direct.level; level-- {
 			if threshold := steps[level] * tolerance; threshold > 0 && count >= threshold {
@@ -195,6 +196,18 @@ func slackFor(r *rule, step *measure.Step, model *Model) (slack float32, ok bool
 		slack *= failingSlack
 	}
 	return slack, true
+}
+
+// benefitOfDoubt multiplies the errors that it takes for a ban where they may be honest: a partner whose key has expired,
+// a build tool that finds some of what it looks for, or a client that sends malformed data.
+func benefitOfDoubt(r *rule, step *measure.Step, span measure.Span) float32 {
+	s, status := step.Subject, step.Event.Status
+	succeeds := s.Count(measure.Served, span)-s.Count(measure.Repeats, span) >= 2+0.1*s.Count(measure.ClientErrors, span)
+	malformed := r.counter == measure.DeniedWrites && (status == http.StatusBadRequest || status == http.StatusUnprocessableEntity)
+	if r.failures && (s.Record.WasEstablished || succeeds || malformed) {
+		return doubtSlack
+	}
+	return 1
 }
 
 // honestSlack is 1 for a sender caught posing as a browser. Everyone else gets the same slack, whatever they claim.

@@ -20,11 +20,13 @@ const (
 func (s *state) markStatic(o *Observation) (marks measure.Marks) {
 	e := o.Event
 	afterPage := s.PageSecond != 0 && o.second-s.PageSecond <= assetSeconds
-	embedded := o.resource == classify.Asset && (e.Referer != "" || afterPage && o.Claim == classify.Browser)
+	embedded := o.resource == classify.Asset && (e.Referer != "" || afterPage && (o.Claim == classify.Browser || e.Agent == ""))
 	switch {
 	case embedded:
 		// A broken asset is the site's fault, and still shows that a browser rendered the page.
 		marks.Set(measure.Assets, (o.succeeded() || afterPage && e.Referer != "") && s.Seen.add(o.path))
+	case o.succeeded():
+		marks.Set(measure.Served, true)
 	case o.isClientError() && e.Status != http.StatusRequestedRangeNotSatisfiable && e.Referer == "":
 		marks.Set(measure.ClientErrors, true)
 		marks.Set(measure.Misses, s.Seen.add(^o.routes[measure.OneRoute]))

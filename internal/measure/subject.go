@@ -52,6 +52,8 @@ type Record struct {
 	ShadowSecond int64
 	// Offender says that it once earned a challenge or a ban.
 	Offender bool
+	// WasEstablished says that it was in good standing until then.
+	WasEstablished bool
 	// NextScore and NextSample are the request counts at which the forest looks again.
 	NextScore, NextSample uint32
 }

@@ -69,7 +69,7 @@ const (
 	Dynamic
 	// BusySeconds are the seconds in which there was one. They tell a steady stream from a page's burst.
 	BusySeconds
-	// Served are dynamic requests that succeeded.
+	// Served are requests that succeeded, other than for a page's assets.
 	Served
 	// Assets are different assets loaded the way a browser loads them.
 	Assets

@@ -286,6 +286,42 @@ func TestHostNamesAreSubjects(t *testing.T) {
 	}
 }
 
+func TestHonestErrorsAreNotBanned(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		act  func(w *sim.World, c sim.Client, at float64)
+		most schemas.Action
+	}{
+		"a partner whose key expires": {func(_ *sim.World, c sim.Client, at float64) {
+			r := sim.Request{Method: "POST", Target: "/v1/metrics", Bytes: 2}
+			if at > sim.Onset {
+				r.Status = 401
+			}
+			c.As("agent/7").Send(at, r)
+		}, schemas.Challenge},
+		"a build tool that finds a fifth of its packages": {func(w *sim.World, c sim.Client, at float64) {
+			if at > sim.Onset && at < sim.Onset+200 {
+				c.As("Apache-Maven/3.9").Send(at, sim.Request{Target: "/repo/" + w.Word() + ".jar", Status: []int{200, 404, 404, 404, 404}[int(at)%5]})
+			}
+		}, schemas.Challenge},
+		"broken pictures in a log without agents or referers": {func(w *sim.World, c sim.Client, at float64) {
+			if int(at)%300 == 0 {
+				c.As("").Send(at, sim.Request{Target: "/album", Bytes: 9000})
+				for range 40 {
+					c.As("").Send(at+1, sim.Request{Target: "/" + w.Word() + ".jpg", Status: 404})
+				}
+			}
+		}, schemas.Allow},
+	} {
+		w := world(1, sim.Readers)
+		client := w.Person()
+		for at := range sim.End {
+			tc.act(w, client, float64(at))
+		}
+		replay(w).expect(t, name, from(client.Addr.String()), schemas.Allow, tc.most)
+	}
+}
+
 func TestRequestsAPageCouldCauseNeverBan(t *testing.T) {
 	w := world(1, sim.Readers)
 	victim := w.Bot()
