@@ -2,9 +2,11 @@ package collector
 
 import (
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io"
 	"net"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,6 +16,7 @@ import (
 	"time"
 
 	"github.com/levee/levee/internal/testenv"
+	"github.com/levee/levee/schemas"
 )
 
 const (
@@ -32,7 +35,7 @@ http {
 	access_log combined.log combined;
 	access_log custom.log custom;
 	access_log json.log json;
-	server { listen %s; return 204; }
+	server { listen %s; location / { return 204; } location /files/ { root .; error_log error.log; } }
 }`
 )
 
@@ -129,5 +132,71 @@ func TestRealNginx(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// nginx writes a missing file's name to its error log decoded, line feeds and quotes included.
+func TestRealNginxErrorLogFramesNobody(t *testing.T) {
+	dir := t.TempDir()
+	addr, stop := startNginx(t, dir)
+	forged := "\n203.0.113.9" + combinedLine[10:] + "\n#Fields: date time c-ip\n"
+	send(t, addr, "GET /files/"+url.PathEscape(forged)+" HTTP/1.0\r\n\r\n")
+	stop()
+	errorLog, err := os.ReadFile(filepath.Join(dir, "error.log"))
+	if err != nil || !strings.Contains(string(errorLog), "\n203.0.113.9 ") {
+		t.Fatalf("nginx did not write the client's line: %q, %v", errorLog, err)
+	}
+
+	for name, wrap := range map[string]func(stream, line string) string{
+		"cri":      func(stream, line string) string { return "2026-03-14T09:26:56Z " + stream + " F " + line },
+		"docker":   func(stream, line string) string { return `{"log":` + quote(line+"\n") + `,"stream":"` + stream + `"}` },
+		"filebeat": func(stream, line string) string { return `{"message":` + quote(line) + `,"stream":"` + stream + `"}` },
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newParser(t, Options{TrustIdentity: true})
+			// Some gateways write their access log to stderr.
+			events, _ := p.Parse(wrap("stderr", combinedLine), nil)
+			for line := range strings.SplitSeq(string(errorLog), "\n") {
+				events, _ = p.Parse(wrap("stderr", line), events)
+			}
+			events, _ = p.Parse(wrap("stdout", "2026-03-14 09:26:53 203.0.113.9"), events)
+			events, _ = p.Parse(wrap("stdout", combinedLine), events)
+			if len(events) != 3 {
+				t.Fatalf("got %d events, want two real ones around the forged one", len(events))
+			}
+			for i, e := range events {
+				if isForged := i == 1; e.ClientUnverified != isForged || e.Authenticated == isForged {
+					t.Errorf("event %d, authenticated %t: %s", i, e.Authenticated, toJSON(e))
+				}
+			}
+		})
+	}
+
+	t.Run("bare", func(t *testing.T) {
+		p := newParser(t, Options{})
+		var events []schemas.Event
+		for line := range strings.Lines(string(errorLog) + strings.Repeat(combinedLine+"\n", 100)) {
+			events, _ = p.Parse(line, events)
+		}
+		if len(events) != 101 || !events[0].ClientUnverified || events[100].ClientUnverified {
+			t.Errorf("of %d events, the forged one should be unverified and the last not", len(events))
+		}
+	})
+}
+
+func TestOtherErrorsCastNoDoubt(t *testing.T) {
+	const head, tail = "2026/03/14 09:26:53 [error] 7#7: ", `, client: 192.0.2.10, server: , request: "GET / HTTP/1.1"`
+	for _, line := range []string{
+		head + `*1 limiting requests, excess: 5.000 by zone "one"` + tail,
+		head + "*1 upstream timed out (110: Connection timed out)" + tail,
+		head + `using the "epoll" event method`,
+		"<187>Mar 14 09:26:53 gw1 nginx: " + head + `*1 open() "/srv/a" failed` + tail,
+	} {
+		p := newParser(t, Options{})
+		_, cause := p.Parse(line, nil)
+		before, _, _ := strings.Cut(line, head)
+		if events, _ := p.Parse(before+combinedLine, nil); !errors.Is(cause, ErrUnknownFormat) || len(events) != 1 || events[0].ClientUnverified {
+			t.Errorf("after %q (%v): %+v", line, cause, events)
+		}
 	}
 }

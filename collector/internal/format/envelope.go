@@ -33,11 +33,13 @@ func (p *Parser) readWrapped(envelope kind, line string) error {
 func (p *Parser) unwrapText(line string) (bool, error) {
 	if line[0] == '<' {
 		if _, n := scan.Digits(line[1:]); n > 0 && n <= 3 && strings.HasPrefix(line[1+n:], ">") {
+			p.spill.framed = true
 			return true, p.readWrapped(syslog, cutSyslog(line[n+2:]))
 		}
 	}
 	if rest, ok := cutISOStamp(line); ok {
 		if stream, tag, text, ok := cutCRI(strings.TrimRight(rest, "\r\n")); ok {
+			p.spill.stream = streamKey{name: stream}
 			return true, p.readFragment(cri, streamKey{name: stream, depth: p.depth}, text, tag[0] == 'F')
 		}
 		return true, p.readWrapped(syslog, cutHostAndTag(rest))
@@ -49,6 +51,7 @@ func (p *Parser) unwrapText(line string) (bool, error) {
 		// Docker Compose writes "web-1  | line".
 		name, rest := scan.Word(line)
 		if text, ok := strings.CutPrefix(scan.SkipSpace(rest), "| "); ok && scan.IsHostName(name) {
+			p.spill.stream = streamKey{container: name}
 			return true, p.readWrapped(compose, text)
 		}
 	}
@@ -158,9 +161,10 @@ func startsLine(word, rest string) bool {
 
 // unwrapJSON reads the line in a shipper's record, and reports whether there was one.
 func (p *Parser) unwrapJSON(line string, roles *[roleCount]string) (bool, error) {
+	key := streamKey{name: jsonscan.Text(roles[roleStream]), container: roles[roleContainer], depth: p.depth}
+	p.spill.stream = key
 	if log := roles[roleLog]; strings.HasPrefix(log, `"`) {
 		text := jsonscan.Text(log)
-		key := streamKey{name: jsonscan.Text(roles[roleStream]), container: roles[roleContainer], depth: p.depth}
 		if partial := jsonscan.Text(roles[rolePartial]); partial != "" || key.name == "" {
 			return true, p.readFragment(shipper, key, text, partial != "P")
 		}
@@ -204,6 +208,11 @@ type streamKey struct {
 	depth           int // of its envelope
 }
 
+// clone gives a key that does not keep its line in memory.
+func (k streamKey) clone() streamKey {
+	return streamKey{strings.Clone(k.name), strings.Clone(k.container), k.depth}
+}
+
 // fragments is a line whose end has not come.
 type fragments struct {
 	text    []byte
@@ -222,7 +231,7 @@ func (p *Parser) readFragment(envelope kind, key streamKey, text string, last bo
 			return errUnfinished
 		}
 		held = &fragments{}
-		p.unfinished[streamKey{strings.Clone(key.name), strings.Clone(key.container), key.depth}] = held
+		p.unfinished[key.clone()] = held
 	}
 	if held.tooLong = held.tooLong || len(held.text)+len(text) > lines.Max+len("\r\n"); held.tooLong {
 		held.text = nil

@@ -30,6 +30,7 @@ func New(o Options) (*Parser, error) {
 		site:          scan.Site(o.Site),
 		trustIdentity: o.TrustIdentity,
 		clock:         scan.Clock{Zone: o.Zone},
+		spill:         spill{left: map[streamKey]int{}},
 		unfinished:    map[streamKey]*fragments{},
 	}
 	err := errors.Join(

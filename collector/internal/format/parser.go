@@ -37,6 +37,7 @@ type Parser struct {
 	w3c             *w3cLayout
 	headOrder       headOrder
 	unfinished      map[streamKey]*fragments
+	spill           spill
 	seen            kindSet
 	last            kind
 	lastEnvelopes   [maxEnvelopes]kind
@@ -56,8 +57,9 @@ func (p *Parser) Parse(line string, events []schemas.Event) ([]schemas.Event, er
 		return events, ErrTooLong
 	}
 	p.events = events
+	p.spill.beginLine()
 	err := p.read(line)
-	if err != nil && len(p.events) == len(events) {
+	if err != nil && len(p.events) == len(events) && !p.spill.forgeable {
 		if plain := withoutColours(line); plain != line && p.read(plain) == nil && len(p.events) > len(events) {
 			err = nil
 		}
@@ -107,6 +109,9 @@ func trimLeft(line string) string {
 
 // read reads a line, or the content of an envelope.
 func (p *Parser) read(raw string) error {
+	if len(p.spill.left) > 0 {
+		p.spill.pass(raw, p.depth)
+	}
 	// A fragment may end in a space or in half a character, so text envelopes get the line uncleaned.
 	uncleaned := trimLeft(raw)
 	if uncleaned == "" {
@@ -142,6 +147,7 @@ func (p *Parser) read(raw string) error {
 		err = p.finish(e, k, err)
 	}
 	if err != nil && isErrorLog(line) {
+		p.spill.begin(line, p.depth)
 		return errErrorLog
 	}
 	return err
@@ -214,6 +220,9 @@ func (p *Parser) finish(e *schemas.Event, k kind, err error) error {
 		e.Site = p.site
 	}
 	e.Authenticated = p.trustIdentity
+	if p.spill.forgeable {
+		e.ClientUnverified, e.Authenticated = true, false
+	}
 	p.last, p.lastEnvelopes = k, [maxEnvelopes]kind{}
 	p.seen |= 1 << k
 	for i, envelope := range p.envelopes[:p.depth] {

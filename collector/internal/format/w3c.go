@@ -51,7 +51,7 @@ func newW3CLayout(list string) *w3cLayout {
 
 func (p *Parser) readComment(line string) error {
 	const directive = "#Fields:"
-	if len(line) < len(directive) || !strings.EqualFold(line[:len(directive)], directive) {
+	if p.spill.forgeable || len(line) < len(directive) || !strings.EqualFold(line[:len(directive)], directive) {
 		return nil
 	}
 	if p.w3c = newW3CLayout(line[len(directive):]); p.w3c == nil {
