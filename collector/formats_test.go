@@ -269,6 +269,7 @@ func TestVariants(t *testing.T) {
 			`{"ip":"192.0.2.10","path":"/a","status":404,"user_agent":"😀"}`,
 		},
 		"exponent and commas": {`{"ts":1.773480413143211e9,"ip":"192.0.2.10","status":200,},`, `{"time":"2026-03-14T09:26:53.143211Z"}`},
+		"long exponent":       {`{"ts":1.773480413143211008e+09,"ip":"192.0.2.10","status":200,"request_time":2.5E-3}`, `{"time":"2026-03-14T09:26:53.143211008Z","duration_ms":2.5}`},
 		"nested record":       {`{"host":"gw1","message":` + fixture(t, "caddy.log")[0] + `}`, `{"site":"www.example.com"}`},
 	} {
 		t.Run(name, func(t *testing.T) { checkKeys(t, parseOne(t, Options{}, c.line), c.want) })

@@ -1,8 +1,9 @@
 // Package scan reads the values that log lines are made of: numbers, times, addresses and escaped text.
-// It allocates only to undo escapes.
+// It allocates only to undo escapes and exponents.
 package scan
 
 import (
+	"cmp"
 	"math"
 	"strconv"
 	"strings"
@@ -57,11 +58,22 @@ func Scaled(s string, unit int64) (int64, bool) {
 	if s[n] != 'e' && s[n] != 'E' {
 		return 0, false
 	}
-	f, err := strconv.ParseFloat(s, 64)
-	if err != nil {
+	exponent, err := strconv.Atoi(s[n+1:])
+	if err != nil || exponent < -maxExponent || exponent > maxExponent {
 		return 0, false
 	}
-	return Scaled(strconv.FormatFloat(f, 'f', -1, 64), unit)
+	return Scaled(movePoint(s[:n], exponent), unit)
+}
+
+// maxExponent is beyond any count, time or duration.
+const maxExponent = 40
+
+// movePoint multiplies a decimal by a power of ten.
+func movePoint(decimal string, places int) string {
+	whole, fraction, _ := strings.Cut(decimal, ".")
+	digits := strings.Repeat("0", max(-places, 0)) + whole + fraction + strings.Repeat("0", max(places, 0))
+	point := len(whole) + max(places, 0)
+	return cmp.Or(strings.TrimLeft(digits[:point], "0"), "0") + "." + digits[point:]
 }
 
 // Duration reads a number of units, a value with its own unit such as "23ms", or nginx's list of
