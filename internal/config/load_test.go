@@ -165,6 +165,8 @@ func TestRefusals(t *testing.T) {
 		{"ladder: {repeat_factor: NaN}", `f:1: ladder.repeat_factor: "NaN" is not a number`},
 		{"sources: {tail: {path: 'a['}}", `f:1: sources.tail[0].path: "a[": syntax error in pattern`},
 		{"sources: {tail: [a.log]}", `f:1: sources.tail[0]: want keys such as "path: …"`},
+		{"crawlers: {domains: [com]}", `f:1: crawlers.domains[0]: "com" is not a domain`},
+		{"crawlers: {domains: ['*.bc.googleusercontent.com']}", `f:1: crawlers.domains[0]: "bc.googleusercontent.com" names machines`},
 		{"ladder: {<<: 1}", "f:1: ladder: << merges keys, not a single value"},
 		{"ladder: &a {<<: *a}", "f:1: ladder: << merges itself"},
 		{"x-a: " + strings.Repeat("[", 40) + strings.Repeat("]", 40), "f:1: nested more than 32 deep"},

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 	_ "time/tzdata" // A static binary in an empty container has no zone files.
+
+	"github.com/levee/levee/internal/crawlers"
 )
 
 // NamePattern is the regular expression of a site's name.
@@ -42,7 +44,11 @@ func (d *decoder) text(raw string, tags reflect.StructTag) (string, error) {
 	case "host":
 		return parseHost(text)
 	case "domain":
-		return parseHostName(strings.TrimPrefix(strings.TrimPrefix(text, "*"), "."))
+		domain, err := parseHostName(strings.TrimPrefix(strings.TrimPrefix(text, "*"), "."))
+		if err != nil {
+			return "", err
+		}
+		return domain, crawlers.CheckDomain(domain)
 	case "zone":
 		if _, err := time.LoadLocation(text); err != nil {
 			return "", fmt.Errorf("%.60q is not an IANA time zone such as Europe/Berlin or UTC", text)
