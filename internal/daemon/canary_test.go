@@ -74,6 +74,8 @@ func TestCanariesStayOut(t *testing.T) {
 	})
 	check(t, err)
 	// The core holds back a line that is a little ahead of the clock, so that one is in the checkpoint.
+	// It does so only once no line has kept good time for a while.
+	r.advance(2 * time.Minute)
 	r.feed([]string{canaryLine(bystander, r.now().Add(10*time.Minute), "/held", 200)})
 	r.untilCheckpoint()
 	_, metrics := r.get("/metrics")

@@ -68,13 +68,13 @@ func (r *rig) stored() (subjects []string) {
 func (r *rig) untilCheckpoint() {
 	r.t.Helper()
 	r.until("a checkpoint is written", func() bool {
-		r.advance(minCheckpointGap)
-		since := r.now()
-		r.tick()
 		var settled bool
 		check(r.t, r.daemon.onCore(r.t.Context(), func(*pipeline.Core) {
 			c := &r.daemon.loop.checkpoints
-			settled = !c.dirty && c.writing == nil && !c.latest.at.After(since)
+			// Moving the clock at each poll would move it further on a slower disk.
+			c.nextAt = time.Time{}
+			r.daemon.tick()
+			settled = !c.dirty && c.writing == nil
 		}))
 		return settled
 	})
