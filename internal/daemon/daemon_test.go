@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -254,5 +255,17 @@ func TestFileNamedTwiceCountsOnce(t *testing.T) {
 	r := newRig(t, "sources: {tail: [{path: ./access.log}]}").start()
 	if sources := r.status().Sources; len(sources) != 1 {
 		t.Errorf("got %+v", sources)
+	}
+}
+
+func TestOverlappingTailsAreRefused(t *testing.T) {
+	for _, path := range []string{"*.log", "link"} {
+		r := newRig(t, "sources: {tail: [{path: '"+path+"'}]}")
+		check(t, os.Symlink(r.path("access.log"), r.path("link")))
+		d, err := r.open()
+		check(t, err)
+		ctx, cancel := context.WithCancel(t.Context())
+		cancel()
+		wantText(t, fmt.Sprint(d.Run(ctx)), r.path(path), "access.log", "count twice")
 	}
 }

@@ -86,6 +86,10 @@ func (d *Daemon) carryOut(core *pipeline.Core, verb admin.Verb, order actions.Or
 	if err != nil {
 		return admin.Receipt{}, err
 	}
+	if kind := made.Subject.Kind; (kind == schemas.KindUser || kind == schemas.KindDevice) && !d.trustsIdentity() {
+		receipt.Notes = append(receipt.Notes, fmt.Sprintf(
+			"No input has trust_identity, so a logged %s is only a claim and this %s meets no request.", kind, verb))
+	}
 	lifted := slices.DeleteFunc(slices.Clone(before), func(decision *schemas.Decision) bool {
 		_, held := core.Decision(decision.ID)
 		return held

@@ -135,3 +135,22 @@ func TestOrdersAreAnsweredDuringABacklog(t *testing.T) {
 		t.Error("the ban is not in force")
 	}
 }
+
+func TestOrderOnAnIdentityThatNoInputTrusts(t *testing.T) {
+	for yaml, wantNote := range map[string]bool{
+		"":                              true,
+		"input: {trust_identity: true}": false,
+		"sources: {tail: [{path: other.log, input: {trust_identity: true}}]}":                       false,
+		"input: {trust_identity: true}\nsources: {tail: [{path: access.log, input: {site: shop}}]}": true,
+	} {
+		r := newRig(t, "enforce: ban\n"+yaml).start()
+		for _, receipt := range []admin.Receipt{r.order(admin.Ban, "user:guest", "1h"), r.order(admin.Allow, "device:d1", "1h")} {
+			if strings.Contains(strings.Join(receipt.Notes, " "), "trust_identity") != wantNote {
+				t.Errorf("with %q, an order on %s has the notes %q", yaml, receipt.Subject, receipt.Notes)
+			}
+		}
+		if notes := r.order(admin.Ban, scanner, "1h").Notes; len(notes) > 0 {
+			t.Errorf("a ban on an address has the notes %q", notes)
+		}
+	}
+}

@@ -1,11 +1,10 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"io"
-	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/levee/levee/collector"
@@ -20,6 +19,10 @@ const historyBytes = 4 << 20
 // openFeeds opens every source, or none.
 func (d *Daemon) openFeeds(head checkpointHead) (feeds []*feed, err error) {
 	settings := d.settings.Load()
+	tails := distinctTails(settings)
+	if err := refuseOverlap(tails); err != nil {
+		return nil, err
+	}
 	input := func(own *config.Input) collector.Options {
 		if own == nil {
 			own = &settings.Input
@@ -33,12 +36,9 @@ func (d *Daemon) openFeeds(head checkpointHead) (feeds []*feed, err error) {
 			err = problem
 		}
 	}
-	for _, source := range settings.Sources.Tail {
-		path := absolute(source.Path)
-		// A file that both a flag and the config name must not count twice.
-		if name := "tail " + path; !slices.ContainsFunc(feeds, func(f *feed) bool { return f.Name() == name }) {
-			keep(live.NewTail(live.TailOptions{Path: path, Input: input(source.Input), Resume: head.Positions[name], History: historyBytes}))
-		}
+	for _, source := range tails {
+		resume := head.Positions["tail "+source.Path]
+		keep(live.NewTail(live.TailOptions{Path: source.Path, Input: input(source.Input), Resume: resume, History: historyBytes}))
 	}
 	for _, source := range settings.Sources.Syslog {
 		keep(live.NewSyslog(live.SyslogOptions{Listen: source.Listen, Senders: source.Senders, Input: input(source.Input)}))
@@ -62,15 +62,23 @@ func (d *Daemon) openFeeds(head checkpointHead) (feeds []*feed, err error) {
 	return feeds, nil
 }
 
-// absolute lets a file's saved position be found from any working directory.
-// A pattern stays as it is where the directory's own name would read as part of it.
-func absolute(pattern string) string {
-	const wildcards = "*?["
-	here, err := filepath.Abs(".")
-	if err != nil || filepath.IsAbs(pattern) || strings.ContainsAny(here, wildcards) && strings.ContainsAny(pattern, wildcards) {
-		return filepath.Clean(pattern)
+// trustsIdentity reports whether any source authenticates users and devices. With no source, the top-level input says.
+func (d *Daemon) trustsIdentity() bool {
+	settings := d.settings.Load()
+	var inputs []*config.Input
+	for _, source := range distinctTails(settings) {
+		inputs = append(inputs, source.Input)
 	}
-	return filepath.Join(here, pattern)
+	for _, source := range settings.Sources.Syslog {
+		inputs = append(inputs, source.Input)
+	}
+	for _, source := range settings.Sources.HTTP {
+		inputs = append(inputs, source.Input)
+	}
+	if d.options.Stdin != nil || len(inputs) == 0 {
+		inputs = append(inputs, nil)
+	}
+	return slices.ContainsFunc(inputs, func(own *config.Input) bool { return cmp.Or(own, &settings.Input).TrustIdentity })
 }
 
 // runFeeds starts the sources. The channel is closed once the context has ended and all have delivered their last.
