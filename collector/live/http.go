@@ -2,8 +2,6 @@ package live
 
 import (
 	"context"
-	"crypto/sha256"
-	"crypto/subtle"
 	"crypto/tls"
 	"encoding/json"
 	"errors"
@@ -17,6 +15,7 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/levee/levee/collector"
+	"github.com/levee/levee/internal/bearer"
 )
 
 const (
@@ -44,10 +43,10 @@ type HTTPOptions struct {
 // HTTP takes batches of lines by POST, on any path.
 type HTTP struct {
 	meter
-	input     collector.Options
-	listener  net.Listener
-	tokenHash [sha256.Size]byte
-	slots     chan struct{}
+	input    collector.Options
+	listener net.Listener
+	token    string
+	slots    chan struct{}
 	// turn is held during a delivery, and for good once Run has ended.
 	turn        chan struct{}
 	turnTimeout time.Duration
@@ -76,8 +75,8 @@ func NewHTTP(options HTTPOptions) (*HTTP, error) {
 	token := strings.TrimSpace(options.Token)
 	h := &HTTP{
 		meter: meter{name: "http " + options.Listen, now: time.Now}, input: options.Input,
-		tokenHash: sha256.Sum256([]byte(token)),
-		slots:     make(chan struct{}, maxRequests), turn: make(chan struct{}, 1), turnTimeout: turnTimeout,
+		token: token,
+		slots: make(chan struct{}, maxRequests), turn: make(chan struct{}, 1), turnTimeout: turnTimeout,
 	}
 	if token == "" {
 		return nil, fmt.Errorf("%s: a token is required", h.name)
@@ -192,7 +191,7 @@ func (h *HTTP) serve(w http.ResponseWriter, r *http.Request, deliver func(Batch)
 
 // take delivers a request's lines whole or not at all.
 func (h *HTTP) take(w http.ResponseWriter, r *http.Request, deliver func(Batch) error) (Batch, *refusal) {
-	if !h.authorized(r) {
+	if !bearer.Presents(r, h.token) {
 		return Batch{}, refusalf(http.StatusUnauthorized, "send the source's token as Authorization: Bearer TOKEN")
 	}
 	if r.Method != http.MethodPost {
@@ -232,11 +231,4 @@ func (h *HTTP) take(w http.ResponseWriter, r *http.Request, deliver func(Batch) 
 	}
 	h.count(&batch, parser.Format())
 	return batch, nil
-}
-
-// authorized compares hashes, so that the time taken shows neither the token nor its length.
-func (h *HTTP) authorized(r *http.Request) bool {
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	hash := sha256.Sum256([]byte(strings.TrimSpace(token)))
-	return subtle.ConstantTimeCompare(hash[:], h.tokenHash[:]) == 1 && strings.EqualFold(scheme, "Bearer")
 }

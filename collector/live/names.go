@@ -1,7 +1,6 @@
 package live
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -25,12 +24,6 @@ func (e entry) id() fileID { return idOf(e.info) }
 
 func hasCompressedName(name string) bool {
 	return slices.Contains([]string{".gz", ".zst", ".bz2", ".xz", ".lz4", ".zip", ".br", ".z"}, strings.ToLower(filepath.Ext(name)))
-}
-
-func hasCompressedHead(head []byte) bool {
-	return slices.ContainsFunc([]string{"\x1f\x8b", "\x28\xb5\x2f\xfd", "\xfd7zXZ"}, func(magic string) bool {
-		return bytes.HasPrefix(head, []byte(magic))
-	})
 }
 
 // listMatches returns the files that a path or glob names, oldest first.

@@ -160,16 +160,6 @@ func (t *Tail) Run(ctx context.Context, deliver func(Batch) error) error {
 	return nil
 }
 
-// Poll delivers all that has been written so far. It is for callers that keep their own time and do not use Run.
-func (t *Tail) Poll(ctx context.Context, deliver func(Batch) error) error {
-	for ctx.Err() == nil {
-		if more, err := t.poll(ctx, true, deliver); err != nil || !more {
-			return err
-		}
-	}
-	return ctx.Err()
-}
-
 func (t *Tail) poll(ctx context.Context, list bool, deliver func(Batch) error) (more bool, err error) {
 	t.refresh(list)
 	t.publish()

@@ -2,6 +2,7 @@ package live
 
 import (
 	"bytes"
+	"context"
 	"encoding/gob"
 	"encoding/json"
 	"errors"
@@ -58,9 +59,19 @@ func (s *stepper) start() *stepper {
 	return s
 }
 
+// drain delivers all that has been written so far.
+func (t *Tail) drain(ctx context.Context, deliver func(Batch) error) error {
+	for ctx.Err() == nil {
+		if more, err := t.poll(ctx, true, deliver); err != nil || !more {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
 func (s *stepper) poll() {
 	s.t.Helper()
-	must(s.t, s.tail.Poll(s.t.Context(), func(batch Batch) error {
+	must(s.t, s.tail.drain(s.t.Context(), func(batch Batch) error {
 		merge(&s.all, batch)
 		if s.saved = batch.Positions; batch.Backlog {
 			s.history = append(s.history, numbers(batch.Events)...)
@@ -217,7 +228,7 @@ func BenchmarkTail(b *testing.B) {
 	for b.Loop() {
 		tail, err := NewTail(TailOptions{Path: path, History: 1 << 40})
 		must(b, err)
-		must(b, errors.Join(tail.Poll(b.Context(), func(Batch) error { return nil }), tail.Close()))
+		must(b, errors.Join(tail.drain(b.Context(), func(Batch) error { return nil }), tail.Close()))
 	}
 	b.ReportMetric(lines*float64(b.N)/b.Elapsed().Seconds(), "lines/s")
 }

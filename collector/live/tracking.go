@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/levee/levee/collector"
+	"github.com/levee/levee/collector/internal/lines"
 )
 
 // open makes a follower at the start of a file whose lines were written under path.
@@ -29,7 +30,7 @@ func (t *Tail) open(name, path string) (*follower, error) {
 		return nil, err
 	}
 	f.attach(name, file, info, t.now())
-	if err = f.growHead(); err == nil && hasCompressedHead(f.head) {
+	if err = f.growHead(); err == nil && lines.IsCompressed(f.head) {
 		err = fmt.Errorf("%s is compressed, so it is not followed", name)
 	}
 	if err != nil {

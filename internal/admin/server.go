@@ -3,8 +3,6 @@ package admin
 import (
 	"bufio"
 	"context"
-	"crypto/sha256"
-	"crypto/subtle"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,6 +14,8 @@ import (
 	"time"
 
 	"golang.org/x/net/netutil"
+
+	"github.com/levee/levee/internal/bearer"
 )
 
 const (
@@ -74,7 +74,7 @@ func newHandler(backend Backend, tokens []string) http.Handler {
 		switch path := r.URL.Path; {
 		case path == "/healthz" || path == "/readyz" || path == "/metrics":
 			open.ServeHTTP(w, r)
-		case isAuthorised(r, tokens):
+		case bearer.Presents(r, tokens...):
 			ctx, cancel := context.WithTimeout(r.Context(), answerTime)
 			defer cancel()
 			r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
@@ -84,18 +84,6 @@ func newHandler(backend Backend, tokens []string) http.Handler {
 			answer(w, nil, Errorf(http.StatusUnauthorized, "the bearer token is missing or wrong"))
 		}
 	})
-}
-
-// isAuthorised compares digests, so that the time it takes does not tell a token's length either.
-func isAuthorised(r *http.Request, tokens []string) bool {
-	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	given = strings.TrimSpace(given)
-	digest, matches := sha256.Sum256([]byte(given)), 0
-	for _, token := range tokens {
-		want := sha256.Sum256([]byte(strings.TrimSpace(token)))
-		matches |= subtle.ConstantTimeCompare(digest[:], want[:])
-	}
-	return matches == 1 && given != "" && strings.EqualFold(scheme, "Bearer")
 }
 
 func newAPI(backend Backend) http.Handler {

@@ -97,6 +97,11 @@ func sniff(src *bufio.Reader) ([]byte, error) {
 	}
 }
 
+// IsCompressed reports whether data begins as a compressed file or an archive does.
+func IsCompressed(data []byte) bool {
+	return compression(string(data[:min(len(data), sniffBytes)])) != ""
+}
+
 func compression(head string) string {
 	for _, known := range [...]struct{ magic, name string }{
 		{"\x1f\x8b", "gzip"}, {"\x28\xb5\x2f\xfd", "zstd"}, {"\x50\x2a\x4d\x18", "zstd"},
