@@ -3,6 +3,7 @@ package actions
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/levee/levee/internal/match"
@@ -184,14 +185,12 @@ func (b *budget) spent(now time.Time) (count int) {
 	return count
 }
 
-func (b *budget) hasRoom(now time.Time, limit int) bool {
-	for len(b.bans) > 0 && now.Sub(b.bans[0]).Abs() >= budgetPeriod {
-		b.bans = b.bans[1:]
-	}
-	return len(b.bans) < limit
-}
+func (b *budget) hasRoom(now time.Time, limit int) bool { return b.spent(now) < limit }
 
-func (b *budget) spend(at time.Time) { b.bans = append(b.bans, at) }
+// spend notes a ban. One dated in the past, as from a shipper's backfill, frees nothing of the present hour.
+func (b *budget) spend(at time.Time) {
+	b.bans = append(slices.DeleteFunc(b.bans, func(earlier time.Time) bool { return at.Sub(earlier) >= budgetPeriod }), at)
+}
 
 // shouldAlert lets a guard alert once an hour.
 func (b *budget) shouldAlert(guard string, now time.Time) bool {

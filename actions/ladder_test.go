@@ -192,6 +192,9 @@ func TestBanBudgetStopsAlertsOnceAndRefills(t *testing.T) {
 	r.verdict("198.51.100.2", time.Minute, schemas.Ban)
 	r.verdict("198.51.100.3", time.Minute, schemas.Challenge)
 
+	r.decide(finding("198.51.100.50", -30*day, schemas.Ban), Facts{}, "ban 4h0m0s")
+	r.decide(finding("198.51.100.51", time.Minute, schemas.Ban), Facts{}, "challenge 1h0m0s ban_budget")
+
 	restarted := newRig(t)
 	restarted.settings.Ladder.BanBudget = 3
 	restarted.Restore(store.State{Decisions: outcome.Change.Put, Standings: outcome.Change.Standings})
@@ -269,6 +272,18 @@ func TestAllowBeatsEveryDecisionUntilItEndsOrIsRevoked(t *testing.T) {
 		t.Error("the exemption was not revoked")
 	}
 	r.verdict(abuser, 2*time.Minute, schemas.Ban)
+}
+
+func TestTakingBackANetworkBanLeavesOtherDecisions(t *testing.T) {
+	r := newRig(t)
+	r.climb(0, schemas.Ban, "ban 4h0m0s")
+	automatic := r.InForce(start)[0]
+	slip, err := r.Ban(order("203.0.0.0/8", 0, day))
+	if err != nil || !r.Revoke(slip.ID, order(abuser, 0, 0)) || r.Revoke(automatic.ID, order(abuser, 0, 0)) {
+		t.Fatalf("only the manual ban should be revocable: %v", err)
+	}
+	r.verdict("203.1.1.1", time.Minute, schemas.Allow)
+	r.verdict(abuser, time.Minute, schemas.Ban)
 }
 
 func TestOrdersThatAreRefused(t *testing.T) {

@@ -139,10 +139,30 @@ func (l *Ladder) Pardon(order Order) []schemas.Decision {
 	return lifted
 }
 
-// Revoke ends an exemption early. It reports false if the id is not an exemption's.
+// LiftExempt lifts the decisions on subjects that have become exempt. The matcher already passes them by,
+// but whoever reads the list of decisions would not.
+func (l *Ladder) LiftExempt(now time.Time) {
+	var lifted []schemas.Decision
+	for d := range l.set.All() {
+		if guard := l.set.Exemptions.Of(d.Subject); guard != "" && d.Action != schemas.Allow && d.Expires.After(now) && (guard != match.GuardCrawler || d.Author == "") {
+			lifted = append(lifted, *d)
+		}
+	}
+	slices.SortFunc(lifted, byStart)
+	for i := range lifted {
+		d := &lifted[i]
+		l.lift(d.ID)
+		order := Order{Site: d.Site, Subject: d.Subject, At: now, Author: "config", Reason: "Now exempt by the " + l.set.Exemptions.Of(d.Subject) + " guard."}
+		record := order.decision(schemas.Allow, "exempt")
+		l.record(schemas.AuditPardon, &record)
+	}
+}
+
+// Revoke takes back an exemption, or a person's ban on a network, and touches nothing else.
+// It reports false for the id of any other decision.
 func (l *Ladder) Revoke(id string, order Order) bool {
 	d := l.set.Get(id)
-	if d == nil || d.Action != schemas.Allow {
+	if d == nil || d.Action != schemas.Allow && (d.Author == "" || d.Subject.Kind != schemas.KindNetwork) {
 		return false
 	}
 	l.lift(id)

@@ -54,7 +54,7 @@ func summarise(step *measure.Step, model *Model, b breach) string {
 	}
 	normal := "no normal is learned for this site yet"
 	if model.forest != nil {
-		normal = "99% of clients here have at most " + atMost(model.high[r.feature], r.feature)
+		normal = "99% of clients here have " + strings.Replace("at most "+atMost(model.high[r.feature], r.feature), "at most 0 ", "no ", 1)
 	}
 	return fmt.Sprintf("Made about %s %s within %s%s; %s, and %s.",
 		number(step.Subject.Count(r.counter, b.span)), r.what, b.span, asides(step, b.span, model), grounds, normal)

@@ -170,6 +170,16 @@ func (sh *Shard) Suspect(key measure.Key, level schemas.Action, second int64) {
 	}
 }
 
+// Reopen forgets which findings have been reported, and keeps the evidence.
+func (sh *Shard) Reopen() {
+	for _, t := range [...]*table{&sh.senders, &sh.networks, &sh.identities} {
+		for slot := range t.Size {
+			record := &t.at(slot).Record
+			record.Level, record.NextScore = schemas.Allow, 0
+		}
+	}
+}
+
 // ForgetSender clears the evidence on an address or host name, and ignores its events up to a second.
 // Evidence on its network goes too, since the sender may have supplied it.
 func (sh *Shard) ForgetSender(key measure.Key, until int64) {

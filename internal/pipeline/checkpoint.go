@@ -124,6 +124,7 @@ func (c *Core) Load(from io.Reader) (note string, err error) {
 // given since the checkpoint clear the evidence in it.
 func (c *Core) Restore(state store.State) {
 	c.ladder.Restore(state)
+	c.ladder.LiftExempt(c.present())
 	for _, standing := range state.Standings {
 		if !standing.PardonedAt.IsZero() && !standing.PardonedAt.Add(pardonGrace).Before(c.clock.Latest) {
 			c.forget(standing.Site, standing.Subject, standing.PardonedAt)

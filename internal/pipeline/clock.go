@@ -58,6 +58,14 @@ func (c *Core) SetWall(now time.Time) { c.clock.wall = now }
 // Now is the core's event time, and zero before the first event.
 func (c *Core) Now() time.Time { return c.clock.Latest }
 
+// present is the wall clock when live, and event time in a replay.
+func (c *Core) present() time.Time {
+	if c.clock.wall.IsZero() {
+		return c.clock.Latest
+	}
+	return c.clock.wall
+}
+
 // arrive moves the clock for an event.
 func (c *Core) arrive(e *schemas.Event) timing {
 	k := &c.clock

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/levee/levee/actions"
@@ -50,6 +51,7 @@ type Core struct {
 	ladder *actions.Ladder
 	clock  clock
 	counts Counts
+	gaps   fieldGaps
 	// verified holds the senders that DNS has confirmed as crawlers.
 	verified map[netip.Addr]bool
 
@@ -99,8 +101,15 @@ func (c *Core) Configure(settings *config.Config, ranges *crawlers.Ranges) {
 	for _, addr := range c.options.Own {
 		exemptions.Add(match.GuardOwn, schemas.AddressSubject(addr))
 	}
+	if slices.ContainsFunc(c.sites.names(), func(site string) bool { return settings.Ceiling(site) > c.settings.Ceiling(site) }) {
+		// Abuse that was only observed is reported again with its next request.
+		for i := range c.shards {
+			c.shards[i].Reopen()
+		}
+	}
 	c.settings, c.set.Exemptions, c.screen = settings, exemptions, detector.NewScreen(settings.Detectors)
 	c.ladder.Configure(settings)
+	c.ladder.LiftExempt(c.present())
 	for _, site := range c.sites.all {
 		site.judge.Configure(settings.Detectors)
 	}
@@ -110,6 +119,7 @@ func (c *Core) Configure(settings *config.Config, ranges *crawlers.Ranges) {
 // The event's strings must stay valid, but the event itself is not kept.
 func (c *Core) Process(e *schemas.Event) schemas.Action {
 	c.counts.Events++
+	c.gaps.note(e)
 	timing := c.arrive(e)
 	o := &c.observation
 	verdict := c.judgeRequest(e, o, timing)

@@ -55,10 +55,8 @@ func (c *Core) Stats() Stats {
 		held, evicted := c.shards[i].Size()
 		stats.Subjects, stats.Evicted = stats.Subjects+held, stats.Evicted+evicted
 	}
-	now, live := c.clock.wall, !c.clock.wall.IsZero()
-	if !live {
-		now = c.clock.Latest
-	}
+	now, live := c.present(), !c.clock.wall.IsZero()
+	stats.Warnings = c.gaps.warnings()
 	for _, site := range c.sites.all {
 		masked := live && site.masks.latest().masked() || !live && site.masks.mostlyMasked()
 		stats.Sites = append(stats.Sites, SiteStats{site.name, site.judge.Model().Clients(), c.ladder.BudgetLeft(site.name, now), masked})

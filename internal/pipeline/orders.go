@@ -55,7 +55,7 @@ func (c *Core) Pardon(order actions.Order) ([]schemas.Decision, error) {
 	return c.pardon(order), nil
 }
 
-// Revoke ends an exemption early. It reports false if the id is not an exemption's.
+// Revoke takes back an exemption, or a person's ban on a network. It reports false for the id of any other decision.
 func (c *Core) Revoke(id string, order actions.Order) bool { return c.ladder.Revoke(id, order) }
 
 func (c *Core) pardon(order actions.Order) []schemas.Decision {
