@@ -106,7 +106,12 @@ func (l *Ladder) Decide(f *schemas.Finding, facts Facts) bool {
 		l.step(milder, f)
 	}
 	d.Observed = d.Action > ceiling
-	l.step(d, f)
+	entries := len(l.outcome.Entries)
+	if l.step(d, f); len(l.outcome.Entries) == entries && d.Action < f.Warrants {
+		// The milder step was already in force, and a reviewer will wonder why the harder one never came.
+		d.Action, d.Observed = f.Warrants, false
+		l.record(schemas.AuditRefusal, &d)
+	}
 	return true
 }
 

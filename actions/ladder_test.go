@@ -179,6 +179,14 @@ func TestGuardsSoftenOrRefuseAndAreCounted(t *testing.T) {
 	}
 }
 
+func TestAWithheldBanIsOnRecord(t *testing.T) {
+	r := newRig(t)
+	r.climb(0, schemas.Challenge, "challenge 1h0m0s")
+	forgeable := finding(abuser, time.Second, schemas.Ban)
+	forgeable.Forgeable = true
+	r.decide(forgeable, Facts{}, "refusal forgeable")
+}
+
 func TestBanBudgetStopsAlertsOnceAndRefills(t *testing.T) {
 	r := newRig(t)
 	r.settings.Ladder.BanBudget = 3

@@ -67,7 +67,7 @@ func showExplanation(s *screen, x admin.Explanation) {
 		} else {
 			s.line("  ", "The site has no model yet, so its normal is not known.")
 		}
-		s.reasons(a.Features)
+		s.features(a.Features, a.Anomaly > 0)
 	}
 	if len(x.History) == 0 {
 		s.heading("The audit has no record of it.")
@@ -127,7 +127,9 @@ func (s *screen) decision(d *schemas.Decision, now time.Time) {
 	s.reasons(d.Reasons)
 }
 
-func (s *screen) reasons(reasons []schemas.Reason) {
+func (s *screen) reasons(reasons []schemas.Reason) { s.features(reasons, true) }
+
+func (s *screen) features(reasons []schemas.Reason, withNormal bool) {
 	if len(reasons) == 0 {
 		return
 	}
@@ -135,6 +137,9 @@ func (s *screen) reasons(reasons []schemas.Reason) {
 	rows := [][]string{{"FEATURE", "SEEN", "NORMAL"}}
 	for _, reason := range reasons {
 		rows = append(rows, []string{reason.Feature, figure(reason.Seen), figure(reason.Normal)})
+	}
+	for i := 0; i < len(rows) && !withNormal; i++ {
+		rows[i] = rows[i][:2]
 	}
 	s.table("    ", rows)
 }

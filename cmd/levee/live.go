@@ -6,6 +6,6 @@ import "github.com/spf13/cobra"
 func liveCommands(e env) []*cobra.Command {
 	return []*cobra.Command{
 		newRunCommand(e), newStatusCommand(e), newDecisionsCommand(e), newExplainCommand(e),
-		newBanCommand(e), newAllowCommand(e), newUnbanCommand(e),
+		newBanCommand(e), newAllowCommand(e), newUnbanCommand(e), newReloadCommand(e),
 	}
 }

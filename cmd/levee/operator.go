@@ -80,7 +80,7 @@ func (f *operatorFlags) connect(ctx context.Context) (*admin.Client, error) {
 	if f.config != "" && dataDir == "" {
 		settings, err := config.Load(f.config)
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("%w\nto reach levee without the config, name its data folder with --data DIR", err)
 		}
 		dataDir, configured = settings.DataDir, settings.Admin.Token.Reveal()
 	}

@@ -42,8 +42,8 @@ func newUnbanCommand(e env) *cobra.Command {
 		Long: `Lift the decisions on a subject, and clear its strikes and evidence.
 
 ` + subjectHelp + `
-A network takes all within it along, and campaign:ID its members. The id of an allow ends
-that exemption.`,
+A network takes all within it along, and campaign:ID its members. The id of an allow, or of
+a manual ban on a network, takes back that order alone.`,
 		Example: `  levee unban 203.0.113.7 --reason "a customer's broken script"`,
 	})
 }

@@ -24,7 +24,7 @@ type runFlags struct {
 	input   inputFlags
 	dataDir string
 	admin   string
-	enforce bool
+	enforce string
 	tails   []string
 }
 
@@ -53,7 +53,8 @@ status, decisions, explain, ban, allow and unban talk to a running levee.`,
 	defaults := config.Default()
 	cmd.Flags().StringVar(&flags.dataDir, "data", "", "keep decisions, audit, models and keys in this `DIR` (default: data_dir, or "+defaults.DataDir+")")
 	cmd.Flags().StringVar(&flags.admin, "admin", "", "serve health, metrics and the API on this `ADDR` (default: admin.listen, or "+defaults.Admin.Listen+")")
-	cmd.Flags().BoolVar(&flags.enforce, "enforce", false, "put decisions in force, up to bans")
+	cmd.Flags().StringVar(&flags.enforce, "enforce", "", "put decisions in force up to this `STEP`, whatever the config's enforce says: off, limit, challenge or ban")
+	cmd.Flags().Lookup("enforce").NoOptDefVal = "ban"
 	cmd.Flags().StringArrayVar(&flags.tails, "tail", nil, "follow this `FILE` or quoted glob; - is standard input (repeatable)")
 	return cmd
 }
@@ -71,8 +72,14 @@ func (f *runFlags) run(ctx context.Context, e env) error {
 	limitMemory(settings.Limits)
 	// The text handler quotes whatever is not printable, so no text can act on a terminal or begin a line.
 	log := slog.New(slog.NewTextHandler(e.stderr, nil))
+	reload := func() (config.Config, error) {
+		if f.enforce != "" {
+			log.Warn("--enforce overrides the config's enforce until levee is restarted without it", "enforce", f.enforce)
+		}
+		return f.load()
+	}
 	options := daemon.Options{
-		Settings: settings, Reload: f.load, Hangups: hangups, Log: log, Now: time.Now,
+		Settings: settings, Reload: reload, Hangups: hangups, Log: log, Now: time.Now,
 		AdminMayMove: f.admin == "" && !namesAdminAddress(f.input.config),
 	}
 	if slices.Contains(f.tails, "-") {
@@ -107,10 +114,16 @@ func (f *runFlags) load() (config.Config, error) {
 			return config.Config{}, usageErrorf("--admin: %.60q is not a host and port such as 127.0.0.1:9750", f.admin)
 		}
 	}
-	if f.enforce {
+	switch f.enforce {
+	case "":
+	case "true":
 		settings.Enforce = "ban"
-	} else if f.input.cmd.Flags().Changed("enforce") {
+	case "false":
 		settings.Enforce = "off"
+	case "off", "limit", "challenge", "ban":
+		settings.Enforce = config.Enforcement(f.enforce)
+	default:
+		return config.Config{}, usageErrorf("--enforce: %.40q is not off, limit, challenge or ban", f.enforce)
 	}
 	for _, path := range f.tails {
 		if path == "" {

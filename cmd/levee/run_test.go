@@ -30,7 +30,8 @@ func TestRunFromTailToUnban(t *testing.T) {
 	}
 	id := decisions[0].ID
 	h.says(h.levee("decisions"), id, "203.0.113.7", "scan.paths")
-	h.says(h.levee("status"), "enforcing", "blocks no traffic", "150 lines, 100% parsed as combined", "in force: 1 ban", "199 of 200")
+	h.says(h.levee("reload"), "Reloaded.")
+	h.says(h.levee("status"), "enforcing", "blocks no traffic", "150 lines, 100% parsed as combined", "current: 1 ban", "199 of 200")
 	h.says(h.levee("explain", id), "203.0.113.7: under a ban", decisions[0].Summary, "missing_routes", "150 requests", "History")
 	h.says(h.levee("unban", "203.0.113.7", "--author", "on-call", "--reason", "our own audit"), "Lifted", id)
 	h.says(h.levee("unban", id), "Nothing on 203.0.113.7", "evidence are cleared")
@@ -65,8 +66,14 @@ func TestReport23KillKeepsDecisionsStrikesPardonsAndModel(t *testing.T) {
 	}
 	h.start("--tail", "access.log", "--enforce")
 	h.feed(history.String())
-	learned := time.Now()
-	h.until("the model is in a checkpoint", func() bool { return h.status().Storage.CheckpointAt.After(learned) })
+	// A checkpoint that begins while a line is being fed may or may not hold it, so such a round is repeated.
+	for saved := false; !saved; {
+		before := time.Now()
+		h.feed(sim.Line(&schemas.Event{Time: before, Client: world.Address(), Method: "GET", Path: "/", Status: 200}) + "\n")
+		fed := time.Now()
+		h.until("the model is in a checkpoint", func() bool { return h.status().Storage.CheckpointAt.After(before) })
+		saved = h.status().Storage.CheckpointAt.After(fed)
+	}
 
 	// A folder in the place of the draft keeps later checkpoints from being written, so these lines are sure to be read again.
 	h.check(os.MkdirAll(h.path("levee-data/checkpoint.tmp/taken"), 0o700))

@@ -59,7 +59,7 @@ func showStatus(s *screen, status admin.Status) {
 		}
 		field("Site", "%s: enforce %s; %s; budget %d of %d bans left this hour", site.Name, site.Enforce, model, site.BansLeft, site.BanBudget)
 	}
-	field("Decisions", "in force: %s", countsLabel(status.InForce))
+	field("Decisions", "current: %s", countsLabel(status.InForce))
 	field("", "made since the start: %s", countsLabel(status.Made))
 	var guards []string
 	for _, guard := range slices.Sorted(maps.Keys(status.Guards)) {

@@ -86,6 +86,7 @@ func TestOrderBodies(t *testing.T) {
 		{"ban", `{"subject":"203.0.113.7","author":"a","for":"0s"}`, 400, "shorter than 1s"},
 		{"ban", `{"subject":"203.0.113.7","author":"a","reason":"` + strings.Repeat("x", maxReasonBytes+1) + `"}`, 400, "longer than 500"},
 		{"ban", `{"reason":"` + strings.Repeat("x", maxBodyBytes) + `"}`, 413, "larger than 16 KiB"},
+		{"ban", `{"subject":"203.0.113.5/8","author":"a"}`, 400, "the whole network 203.0.0.0/8"},
 		{"allow", `{"subject":"203.0.113.7","author":"a"}`, 400, "needs a length"},
 		{"unban", `{"subject":"203.0.113.7","author":"a","for":"1h"}`, 400, "has no length"},
 	} {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"regexp"
 	"strings"
 	"time"
@@ -82,6 +83,9 @@ func ParseTarget(text string) (Target, error) {
 	if err != nil {
 		return Target{}, Errorf(http.StatusBadRequest, "%v, nor a decision's id of 16 hexadecimal digits", err)
 	}
+	if prefix, err := netip.ParsePrefix(strings.TrimSpace(text)); err == nil && subject.Kind == schemas.KindNetwork && prefix != prefix.Masked() {
+		return Target{}, Errorf(http.StatusBadRequest, "%s could mean the address %s or the whole network %s; name one of them", prefix, prefix.Addr(), subject)
+	}
 	// "user: ann" is a slip, and a ban on " ann" would meet nobody.
 	subject.ID = strings.TrimSpace(subject.ID)
 	return Target{Subject: subject}, nil
@@ -131,7 +135,7 @@ func (o Order) Check(verb Verb) (CheckedOrder, error) {
 	case verb == Unban && o.For != "":
 		err = errors.New("an unban has no length; to exempt a subject for a while, allow it")
 	case verb == Allow && o.For == "":
-		err = errors.New("an allow needs a length, such as 1h; to exempt a subject for good, list it under allow in the config")
+		err = errors.New("an allow needs a length, such as --for 1h; to exempt a subject for good, list it under allow in the config")
 	case o.For != "" && checked.For < time.Second:
 		err = fmt.Errorf("%.40s is shorter than 1s", o.For)
 	case checked.Author == "":

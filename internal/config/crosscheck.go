@@ -20,6 +20,9 @@ func (d *decoder) crossCheck(c *Config, checks []Check) {
 		if subject.Kind == schemas.KindCampaign {
 			d.report(at("allow", i), "a campaign cannot be allowed here; list addresses, networks, hosts, users or devices")
 		}
+		if subject.Prefix.IsValid() && subject.Prefix.Bits() == 0 {
+			d.report(at("allow", i), "this allows every address; to act on nobody, set enforce: off")
+		}
 	}
 	d.checkSites(c.Sites)
 	d.checkInput("input", &c.Input, checks)

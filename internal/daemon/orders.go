@@ -77,8 +77,8 @@ func (d *Daemon) carryOut(core *pipeline.Core, verb admin.Verb, order actions.Or
 	case verb == admin.Allow:
 		made, err = core.Allow(order)
 		receipt.Decision = &made
-	case found.isAllow:
-		core.Revoke(found.id, order)
+	case core.Revoke(found.id, order), found.isAllow:
+		// Taking an order back pardons nobody.
 	default:
 		_, err = core.Pardon(order)
 		receipt.Notes = []string{"Its strikes and evidence are cleared."}

@@ -122,7 +122,7 @@ func (p *page) whatWasRead() string {
 		text += " Skipped " + list(left) + "."
 	}
 	if stats.Rewinds > 0 {
-		text += " The log goes back in time " + times(stats.Rewinds) + "."
+		text += " The log goes back in time " + times(stats.Rewinds) + ", which loses evidence; name rotated files as arguments, and levee merges them by time."
 	}
 	return text
 }
