@@ -143,11 +143,13 @@ var rules = [...]rule{
 	},
 }
 
-// enumerates tells walking through ids from one dead link or a gallery with gaps.
+// enumerates tells walking through ids from one dead link, or a gallery or map with gaps.
 func enumerates(s *measure.Subject, span measure.Span) bool {
 	failed := s.Count(measure.ClientErrors, span)
 	denied := s.Count(measure.DeniedReads, span) + s.Count(measure.DeniedWrites, span)
-	return failed >= 0.6*s.Count(measure.Requests, span) && denied < 0.5*failed && s.Count(measure.Retries, span) < 0.5*failed
+	// An open page asks for its missing tiles in bursts.
+	fetchedByPage := s.Browsed && s.Share(measure.Referred, measure.Requests, span) > 0.8 && failed > 3*s.Count(measure.BusySeconds, span)
+	return !fetchedByPage && failed >= 0.6*s.Count(measure.Requests, span) && denied < 0.5*failed && s.Count(measure.Retries, span) < 0.5*failed
 }
 
 func mostlyStalls(s *measure.Subject, span measure.Span) bool {

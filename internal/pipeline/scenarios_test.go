@@ -58,6 +58,7 @@ func TestHarmlessSurgesAreLeftAlone(t *testing.T) {
 		"flash crowd":    {sim.Readers, sim.FlashCrowd, schemas.Allow},
 		"office":         {sim.Readers, sim.Office, schemas.Allow},
 		"galleries":      {sim.Readers, sim.Galleries, schemas.Allow},
+		"empty tiles":    {sim.Readers, sim.EmptyTiles, schemas.Allow},
 		"dead link":      {sim.Readers, sim.DeadLink, schemas.Allow},
 		"release":        {sim.Readers, sim.Release, schemas.Allow},
 		"site outage":    {sim.Readers, sim.Outage, schemas.Allow},

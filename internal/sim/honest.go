@@ -106,6 +106,19 @@ func Galleries(w *World) {
 	}
 }
 
+// EmptyTiles is people panning a map over the sea, where no tile exists.
+func EmptyTiles(w *World) {
+	for range 5 {
+		person := w.Person()
+		person.Open(Onset, "/map")
+		for at := range w.Beats(Onset+5, Onset+120, 5, 0.8) {
+			for range 12 {
+				person.Send(at, Request{Target: fmt.Sprintf("/tiles/12/%d/%d", w.IntN(4000), w.IntN(4000)), Referer: Origin + "/map", Status: 404})
+			}
+		}
+	}
+}
+
 // DeadLink is a crowd following a link that is broken.
 func DeadLink(w *World) {
 	for at := range w.Arrivals(Onset, Onset+300, 8) {
