@@ -59,12 +59,14 @@ func keepsFetching(s *measure.Subject, span measure.Span) bool {
 	return isSustained(s, span) && s.Count(measure.Dynamic, span) >= 0.8*s.Count(measure.Requests, span)
 }
 
-// neverReads is what gives away a headless browser, which loads every asset.
+// neverReads is what gives away a headless browser, which loads every asset. It turns pages either fast for
+// minutes on end, or more evenly than people do. Many people behind one address and one agent do neither:
+// they come unevenly, and read the same pages. An open tab that refreshes itself reads only one.
 func neverReads(s *measure.Subject, _ measure.Span) bool {
-	const pagesPerMinute, minBusySeconds = 20, 90
-	// Many people behind one address and one agent read the same pages. A crawl does not.
-	return s.Browsed && s.Share(measure.Reloads, measure.Pages, measure.Quarter) < 0.25 && s.Count(measure.Pages, measure.Minute) >= pagesPerMinute &&
-		s.Count(measure.BusySeconds, measure.Quarter) >= minBusySeconds
+	perMinute, reloads := s.Count(measure.Pages, measure.Minute), s.Share(measure.Reloads, measure.Pages, measure.Quarter)
+	fast := perMinute >= 20 && s.Count(measure.Pages, measure.Quarter) >= 100 && s.Count(measure.BusySeconds, measure.Quarter) >= 90 && reloads < 0.25
+	even := perMinute >= 8 && s.IntervalMean >= 1.5 && s.IntervalDeviation() < 0.45 && reloads < 0.7
+	return s.Browsed && (fast || even)
 }
 
 func isSustained(s *measure.Subject, span measure.Span) bool {
@@ -94,7 +96,7 @@ var rules = [...]rule{
 	},
 	{
 		detector: "flood", name: "tireless", counter: measure.Pages, what: "requests for pages with no pause to read them",
-		feature: measure.PagesPerQuarter, honestSlack: 1, holds: neverReads, unusual: thresholds{0, 0, 50},
+		feature: measure.PagesPerQuarter, honestSlack: 1, holds: neverReads, unusual: thresholds{0, 0, 15},
 	},
 	{
 		detector: "flood", name: "rate", counter: measure.Dynamic, what: "page or API requests",

@@ -25,6 +25,7 @@ func TestAttacksAreStoppedAndBystandersAreNot(t *testing.T) {
 		"guesser":      {sim.Readers, sim.Guesser, 0.98, schemas.Ban},
 		"slowloris":    {sim.Readers, sim.Slowloris, 0.97, schemas.Ban},
 		"scraper":      {sim.Readers, sim.Scraper, 0.9, schemas.Challenge},
+		"headless":     {sim.Readers, sim.Headless, 0.7, schemas.Challenge},
 		"botnet":       {sim.Readers, sim.Botnet, 0.97, schemas.Challenge},
 		"residential":  {sim.Readers, sim.Residential, 0.97, schemas.Challenge},
 		"stuffing":     {sim.Readers, sim.Stuffing, 0.95, schemas.Challenge},

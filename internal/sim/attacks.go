@@ -49,6 +49,16 @@ func Scraper(w *World) {
 	}
 }
 
+// Headless is real browsers driven by a script, which load every asset.
+func Headless(w *World) {
+	for range 4 {
+		bot := w.Bot()
+		for at := range w.Beats(Onset, End, 4, 0.4) {
+			bot.Open(at, w.pages[w.IntN(len(w.pages))])
+		}
+	}
+}
+
 // Botnet is hundreds of slow addresses on one page, with a new agent and query each time.
 func Botnet(w *World) {
 	for range 250 {
