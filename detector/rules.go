@@ -59,12 +59,14 @@ func keepsFetching(s *measure.Subject, span measure.Span) bool {
 	return isSustained(s, span) && s.Count(measure.Dynamic, span) >= 0.8*s.Count(measure.Requests, span)
 }
 
-// neverReads is what gives away a headless browser, which loads every asset.
+// neverReads is what gives away a headless browser, which loads every asset. It turns pages either fast for
+// minutes on end, or more evenly than people do. Many people behind one address and one agent do neither:
+// they come unevenly, and read the same pages. An open tab that refreshes itself reads only one.
 func neverReads(s *measure.Subject, _ measure.Span) bool {
-	const pagesPerMinute, minBusySeconds = 20, 90
-	// Many people behind one address and one agent read the same pages. A crawl does not.
-	return s.Browsed && s.Share(measure.Reloads, measure.Pages, measure.Quarter) < 0.25 && s.Count(measure.Pages, measure.Minute) >= pagesPerMinute &&
-		s.Count(measure.BusySeconds, measure.Quarter) >= minBusySeconds
+	perMinute, reloads := s.Count(measure.Pages, measure.Minute), s.Share(measure.Reloads, measure.Pages, measure.Quarter)
+	fast := perMinute >= 20 && s.Count(measure.Pages, measure.Quarter) >= 100 && s.Count(measure.BusySeconds, measure.Quarter) >= 90 && reloads < 0.25
+	even := perMinute >= 8 && s.IntervalMean >= 1.5 && s.IntervalDeviation() < 0.45 && reloads < 0.7
+	return s.Browsed && (fast || even)
 }
 
 func isSustained(s *measure.Subject, span measure.Span) bool {
@@ -94,7 +96,7 @@ var rules = [...]rule{
 	},
 	{
 		detector: "flood", name: "tireless", counter: measure.Pages, what: "requests for pages with no pause to read them",
-		feature: measure.PagesPerQuarter, honestSlack: 1, holds: neverReads, unusual: thresholds{0, 0, 50},
+		feature: measure.PagesPerQuarter, honestSlack: 1, holds: neverReads, unusual: thresholds{0, 0, 15},
 	},
 	{
 		detector: "flood", name: "rate", counter: measure.Dynamic, what: "page or API requests",
@@ -143,11 +145,13 @@ var rules = [...]rule{
 	},
 }
 
-// enumerates tells walking through ids from one dead link or a gallery with gaps.
+// enumerates tells walking through ids from one dead link, or a gallery or map with gaps.
 func enumerates(s *measure.Subject, span measure.Span) bool {
 	failed := s.Count(measure.ClientErrors, span)
 	denied := s.Count(measure.DeniedReads, span) + s.Count(measure.DeniedWrites, span)
-	return failed >= 0.6*s.Count(measure.Requests, span) && denied < 0.5*failed && s.Count(measure.Retries, span) < 0.5*failed
+	// An open page asks for its missing tiles in bursts.
+	fetchedByPage := s.Browsed && s.Share(measure.Referred, measure.Requests, span) > 0.8 && failed > 3*s.Count(measure.BusySeconds, span)
+	return !fetchedByPage && failed >= 0.6*s.Count(measure.Requests, span) && denied < 0.5*failed && s.Count(measure.Retries, span) < 0.5*failed
 }
 
 func mostlyStalls(s *measure.Subject, span measure.Span) bool {

@@ -78,14 +78,18 @@ func (d *Daemon) carryOut(core *pipeline.Core, verb admin.Verb, order actions.Or
 	case verb == admin.Allow:
 		made, err = core.Allow(order)
 		receipt.Decision = &made
-	case found.isAllow:
-		core.Revoke(found.id, order)
+	case core.Revoke(found.id, order), found.isAllow:
+		// Taking an order back pardons nobody.
 	default:
 		_, err = core.Pardon(order)
 		receipt.Notes = []string{"Its strikes and evidence are cleared."}
 	}
 	if err != nil {
 		return admin.Receipt{}, nil, err
+	}
+	if kind := made.Subject.Kind; (kind == schemas.KindUser || kind == schemas.KindDevice) && !d.trustsIdentity() {
+		receipt.Notes = append(receipt.Notes, fmt.Sprintf(
+			"No input has trust_identity, so a logged %s is only a claim and this %s meets no request.", kind, verb))
 	}
 	lifted := slices.DeleteFunc(slices.Clone(before), func(decision *schemas.Decision) bool {
 		_, held := core.Decision(decision.ID)

@@ -25,6 +25,7 @@ func TestAttacksAreStoppedAndBystandersAreNot(t *testing.T) {
 		"guesser":      {sim.Readers, sim.Guesser, 0.98, schemas.Ban},
 		"slowloris":    {sim.Readers, sim.Slowloris, 0.97, schemas.Ban},
 		"scraper":      {sim.Readers, sim.Scraper, 0.9, schemas.Challenge},
+		"headless":     {sim.Readers, sim.Headless, 0.7, schemas.Challenge},
 		"botnet":       {sim.Readers, sim.Botnet, 0.97, schemas.Challenge},
 		"residential":  {sim.Readers, sim.Residential, 0.97, schemas.Challenge},
 		"stuffing":     {sim.Readers, sim.Stuffing, 0.95, schemas.Challenge},
@@ -58,6 +59,7 @@ func TestHarmlessSurgesAreLeftAlone(t *testing.T) {
 		"flash crowd":    {sim.Readers, sim.FlashCrowd, schemas.Allow},
 		"office":         {sim.Readers, sim.Office, schemas.Allow},
 		"galleries":      {sim.Readers, sim.Galleries, schemas.Allow},
+		"empty tiles":    {sim.Readers, sim.EmptyTiles, schemas.Allow},
 		"dead link":      {sim.Readers, sim.DeadLink, schemas.Allow},
 		"release":        {sim.Readers, sim.Release, schemas.Allow},
 		"site outage":    {sim.Readers, sim.Outage, schemas.Allow},
@@ -283,6 +285,42 @@ func TestHostNamesAreSubjects(t *testing.T) {
 	tr.expect(t, "the scanner", abusive, schemas.Ban, schemas.Ban)
 	if got := tr.decisions()[0].Subject.String(); got != "host:probe.example" {
 		t.Errorf("subject is %s", got)
+	}
+}
+
+func TestHonestErrorsAreNotBanned(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		act  func(w *sim.World, c sim.Client, at float64)
+		most schemas.Action
+	}{
+		"a partner whose key expires": {func(_ *sim.World, c sim.Client, at float64) {
+			r := sim.Request{Method: "POST", Target: "/v1/metrics", Bytes: 2}
+			if at > sim.Onset {
+				r.Status = 401
+			}
+			c.As("agent/7").Send(at, r)
+		}, schemas.Challenge},
+		"a build tool that finds a fifth of its packages": {func(w *sim.World, c sim.Client, at float64) {
+			if at > sim.Onset && at < sim.Onset+200 {
+				c.As("Apache-Maven/3.9").Send(at, sim.Request{Target: "/repo/" + w.Word() + ".jar", Status: []int{200, 404, 404, 404, 404}[int(at)%5]})
+			}
+		}, schemas.Challenge},
+		"broken pictures in a log without agents or referers": {func(w *sim.World, c sim.Client, at float64) {
+			if int(at)%300 == 0 {
+				c.As("").Send(at, sim.Request{Target: "/album", Bytes: 9000})
+				for range 40 {
+					c.As("").Send(at+1, sim.Request{Target: "/" + w.Word() + ".jpg", Status: 404})
+				}
+			}
+		}, schemas.Allow},
+	} {
+		w := world(1, sim.Readers)
+		client := w.Person()
+		for at := range sim.End {
+			tc.act(w, client, float64(at))
+		}
+		replay(w).expect(t, name, from(client.Addr.String()), schemas.Allow, tc.most)
 	}
 }
 
