@@ -5,13 +5,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	mathrand "math/rand/v2"
-	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"runtime"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -26,12 +21,9 @@ type KafkaServer struct {
 	// Addr is its listener without TLS or SASL.
 	Addr string
 
-	tb       testing.TB
-	dir      string
-	ports    []string
-	process  *os.Process
-	ended    chan struct{}
-	lifeline *os.File
+	tb    testing.TB
+	ports []string
+	process
 }
 
 // Kafka gives the broker at the HOST:PORT in LEVEE_TEST_KAFKA, which cannot be stopped, or else a private one.
@@ -46,10 +38,8 @@ func Kafka(tb testing.TB) *KafkaServer {
 // PrivateKafka starts a broker for one test. If set, properties gives settings that override the usual ones.
 func PrivateKafka(tb testing.TB, properties func(port, controllerPort string) string) *KafkaServer {
 	tb.Helper()
-	if output, err := exec.Command(kafkaScript(), "check").CombinedOutput(); err != nil {
-		Skip(tb, fmt.Sprintf("Kafka is not available: %v: %s", err, strings.TrimSpace(string(output))))
-	}
-	s := &KafkaServer{tb: tb, dir: tb.TempDir(), ports: ReservePorts(tb, 2)}
+	needFetched(tb, "kafka")
+	s := &KafkaServer{tb: tb, process: process{dir: tb.TempDir()}, ports: ReservePorts(tb, 2)}
 	s.Addr = "127.0.0.1:" + s.ports[0]
 	if properties != nil {
 		if err := os.WriteFile(filepath.Join(s.dir, "extra.properties"), []byte(properties(s.ports[0], s.ports[1])), 0o600); err != nil {
@@ -61,40 +51,13 @@ func PrivateKafka(tb testing.TB, properties func(port, controllerPort string) st
 	return s
 }
 
-func kafkaScript() string {
-	_, source, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(source), "..", "..", "deployments", "local", "kafka")
-}
-
-// ReservePorts gives TCP ports that stay free for a server that is slow to start. They lie below those that the
-// system hands out, and a UDP socket on each keeps other tests' calls from choosing it.
-func ReservePorts(tb testing.TB, n int) (ports []string) {
-	tb.Helper()
-	for tries := 0; len(ports) < n; tries++ {
-		port := strconv.Itoa(20000 + mathrand.IntN(9000))
-		marker, err := net.ListenPacket("udp", "127.0.0.1:"+port)
-		if err == nil {
-			tb.Cleanup(func() { marker.Close() })
-			var listener net.Listener
-			if listener, err = net.Listen("tcp", "127.0.0.1:"+port); err == nil {
-				listener.Close()
-				ports = append(ports, port)
-			}
-		}
-		if err != nil && tries > 1000 {
-			tb.Fatalf("no free port: %v", err)
-		}
-	}
-	return ports
-}
-
 // Start brings a stopped broker back, with its data and ports.
 func (s *KafkaServer) Start() {
 	s.tb.Helper()
 	if s.dir == "" {
 		s.tb.Fatal("only a private Kafka can be started")
 	}
-	err := s.launch()
+	err := s.launch("kafka", s.dir, s.ports[0], s.ports[1])
 	if err == nil {
 		err = s.await(func(ctx context.Context, client *kafka.Client) error {
 			layout, err := client.Metadata(ctx, &kafka.MetadataRequest{})
@@ -105,46 +68,8 @@ func (s *KafkaServer) Start() {
 		})
 	}
 	if err != nil {
-		output, _ := os.ReadFile(filepath.Join(s.dir, "log"))
-		s.tb.Fatalf("Kafka did not start: %v\n%s", err, output)
+		s.tb.Fatalf("Kafka did not start: %v\n%s", err, s.output())
 	}
-}
-
-func (s *KafkaServer) launch() error {
-	log, err := os.Create(filepath.Join(s.dir, "log"))
-	if err != nil {
-		return err
-	}
-	defer log.Close()
-	watched, lifeline, err := os.Pipe()
-	if err != nil {
-		return err
-	}
-	defer watched.Close()
-	// The pipe closes however the test binary ends, and then the watcher kills the broker.
-	const watch = `(read -r -u 3 || kill -9 $$) & exec "$@" 3<&-`
-	cmd := exec.Command("bash", "-c", watch, "bash", kafkaScript(), "serve", s.dir, s.ports[0], s.ports[1])
-	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = log, log, []*os.File{watched}
-	if err := cmd.Start(); err != nil {
-		lifeline.Close()
-		return err
-	}
-	ended := make(chan struct{})
-	s.process, s.ended, s.lifeline = cmd.Process, ended, lifeline
-	go func() { _ = cmd.Wait(); close(ended) }()
-	return nil
-}
-
-// Stop kills a private broker as kill -9 does.
-func (s *KafkaServer) Stop() {
-	if s.process == nil {
-		return
-	}
-	fmt.Fprintln(s.lifeline) // A line dismisses the watcher.
-	s.lifeline.Close()
-	_ = s.process.Kill() // It may have ended by itself.
-	<-s.ended
-	s.process = nil
 }
 
 // Await repeats some requests until they work. Each attempt has a new client, since a client keeps old metadata.

@@ -57,11 +57,8 @@ func StartRedisCluster(tb testing.TB) (nodes []*RedisServer, url string) {
 
 func startRedisNode(tb testing.TB, others []*RedisServer) *RedisServer {
 	tb.Helper()
-	var bus string
-	node := StartRedisWith(tb, func() []string {
-		bus = RedisPort(tb)
-		return []string{"--cluster-enabled", "yes", "--cluster-port", bus}
-	})
+	bus := ReservePorts(tb, 1)[0]
+	node := StartRedis(tb, "--cluster-enabled", "yes", "--cluster-port", bus)
 	node.Do("cluster", "set-config-epoch", len(others)+1)
 	for _, other := range others {
 		other.Do("cluster", "meet", "127.0.0.1", node.port(), bus)

@@ -40,11 +40,8 @@ func TestTLSAndUsers(t *testing.T) {
 	roots.AddCert(lender.Certificate())
 	must(t, os.WriteFile(file, append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw}),
 		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), 0o600))
-	var port string
-	r := testenv.StartRedisWith(t, func() []string {
-		port = testenv.RedisPort(t)
-		return []string{"--tls-port", port, "--tls-cert-file", file, "--tls-key-file", file, "--tls-auth-clients", "no"}
-	})
+	port := testenv.ReservePorts(t, 1)[0]
+	r := testenv.StartRedis(t, "--tls-port", port, "--tls-cert-file", file, "--tls-key-file", file, "--tls-auth-clients", "no")
 	addUsers(t, r)
 	w := newWorld(t, r.URL())
 	w.options.Prefix, w.options.URL = "", "rediss://levee:hunter%2F2@127.0.0.1:"+port+"/3"
@@ -97,7 +94,7 @@ func TestSentinelPassword(t *testing.T) {
 
 func TestMistakes(t *testing.T) {
 	t.Parallel()
-	node := testenv.StartRedisWith(t, func() []string { return []string{"--cluster-enabled", "yes", "--cluster-port", testenv.RedisPort(t)} })
+	node := testenv.StartRedis(t, "--cluster-enabled", "yes", "--cluster-port", testenv.ReservePorts(t, 1)[0])
 	for want, options := range map[string]Options{
 		"add ?cluster=true":         {URL: node.URL()},
 		"is not a URL":              {URL: node.Addr},
