@@ -221,3 +221,29 @@ func TestCloseTellsOfLostChanges(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+// The follower never held these bans: one lift is in its first snapshot, and the other comes before its decision.
+func TestFollowerHeedsLiftsOfDecisionsThatItNeverHeld(t *testing.T) {
+	t.Parallel()
+	r := testenv.StartRedis(t)
+	w := newWorld(t, r.URL())
+	s := w.open()
+	w.apply(s, strike(ban(1)))
+	w.apply(s, pardon(ban(1)))
+	follower := w.follow()
+	eventually(t, func() error { return follower.syncedTo() })
+	w.apply(s, pardon(ban(2)))
+	w.apply(s, strike(ban(3)))
+	eventually(t, func() error { return follower.syncedTo(ban(3)) })
+	must(t, s.Close())
+
+	// This is what a replica holds that missed the lifts.
+	r.Do("flushall")
+	w.apply(w.open(), strike(bans(1, 4)...))
+	eventually(t, func() error {
+		follower.mu.Lock()
+		defer follower.mu.Unlock()
+		return unless(follower.held[ban(4).ID], "the new history has not arrived")
+	})
+	must(t, follower.has(ban(3), ban(4)))
+}

@@ -53,8 +53,8 @@ type Follower struct {
 	at     position
 	// held is what the sink has, by id.
 	held map[string]*schemas.Decision
-	// lifted remembers until when each lift matters, in case Redis forgets it.
-	lifted map[string]time.Time
+	// lifted remembers the stamp until which each lift matters, in case Redis forgets it.
+	lifted map[string]string
 	// carried are held but not in Redis. They go at dropAt, which is set once the writers' beat is no longer lostBeat.
 	carried          map[string]bool
 	lostBeat         string
@@ -74,7 +74,7 @@ func NewFollower(options Options, sink Sink) (*Follower, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &Follower{client: c, sink: sink, lifted: map[string]time.Time{}, latest: report{currentAt: time.Now()}}
+	f := &Follower{client: c, sink: sink, lifted: map[string]string{}, latest: report{currentAt: time.Now()}}
 	f.publish(nil)
 	return f, nil
 }
@@ -145,8 +145,7 @@ func (f *Follower) take(key string, v value) error {
 		f.dropAt = time.Time{}
 	}
 	if v.kind() == kindLift {
-		if d := f.held[id]; d != nil {
-			f.lifted[id] = d.Expires
+		if f.noteLift(id, v); f.held[id] != nil {
 			delete(f.held, id)
 			f.sink.Lift(id)
 		}
@@ -158,6 +157,14 @@ func (f *Follower) take(key string, v value) error {
 		f.sink.Put(d)
 	}
 	return err
+}
+
+// noteLift also serves for a decision that the sink never had, since a replica that missed the lift still has it.
+func (f *Follower) noteLift(id string, lift value) {
+	f.lifted[id] = max(f.lifted[id], lift.until())
+	if d := f.held[id]; d != nil {
+		f.lifted[id] = max(f.lifted[id], stamp(d.Expires))
+	}
 }
 
 // decode gives nil for a decision that has ended or was lifted.
@@ -181,6 +188,9 @@ func (f *Follower) resync(ctx context.Context) error {
 	}
 	held, carried, now := map[string]*schemas.Decision{}, map[string]bool{}, f.client.options.Now()
 	for key, v := range all {
+		if v.kind() == kindLift {
+			f.noteLift(key[1:], v)
+		}
 		if v.kind() != kindDecision {
 			continue
 		}
@@ -193,11 +203,8 @@ func (f *Follower) resync(ctx context.Context) error {
 		}
 	}
 	for id, d := range f.held {
-		switch v := all[kindDecision+id]; {
-		case v == "" && d.Expires.After(now):
+		if all[kindDecision+id] == "" && d.Expires.After(now) {
 			held[id], carried[id] = d, true
-		case v != "" && v.kind() == kindLift:
-			f.lifted[id] = d.Expires
 		}
 	}
 	f.at, f.held, f.carried, f.lostBeat, f.dropAt = h.position, held, carried, h.beat, time.Time{}
@@ -212,7 +219,8 @@ func (f *Follower) tidy(beat string) {
 	if !now.Before(f.forgetAt) {
 		f.forgetAt = now.Add(forgetEvery)
 		maps.DeleteFunc(f.held, func(_ string, d *schemas.Decision) bool { return !d.Expires.After(now) })
-		maps.DeleteFunc(f.lifted, func(_ string, until time.Time) bool { return !until.After(now) })
+		present := stamp(now)
+		maps.DeleteFunc(f.lifted, func(_, until string) bool { return until <= present })
 		maps.DeleteFunc(f.carried, func(id string, _ bool) bool { return f.held[id] == nil })
 	}
 	switch {
