@@ -72,6 +72,11 @@ func TestUsersOnACluster(t *testing.T) {
 	}
 	w := newWorld(t, url)
 	w.options.Prefix, w.options.Password, w.options.URL = "", "hunter/2", strings.Replace(url, "//", "//levee@", 1)
+	asOneServer := w.options
+	asOneServer.URL, _, _ = strings.Cut(w.options.URL, "?")
+	if _, err := Open(t.Context(), asOneServer); err == nil || !strings.Contains(err.Error(), "add ?cluster=true") {
+		t.Errorf("a URL without cluster=true gave %v", err)
+	}
 	s := w.open()
 	w.apply(s, strike(bans(1, 9)...))
 	must(t, errors.Join(new(review).step(t.Context(), s), s.Health()))
