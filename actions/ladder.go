@@ -191,7 +191,7 @@ func (l *Ladder) length(d *schemas.Decision, span time.Duration) time.Duration {
 // cannot stand in for one to be enforced.
 func (l *Ladder) hardestLike(d *schemas.Decision) (hardest *schemas.Decision) {
 	for held := range l.set.Covering(d.Subject) {
-		covers := held.Traits == d.Traits || held.Traits == schemas.Traits{} || d.Subject.Kind == schemas.KindCampaign && sameReach(held, d)
+		covers := sameReach(held, d) || held.Traits == schemas.Traits{}
 		current := d.Start.Before(held.Expires) && held.Start.Sub(d.Start) < lateSpan
 		if covers && current && match.HoldsOn(held, d.Site) && (d.Observed || !held.Observed) &&
 			(hardest == nil || cmp.Or(cmp.Compare(held.Action, hardest.Action), held.Expires.Compare(hardest.Expires)) > 0) {
@@ -288,31 +288,6 @@ func (l *Ladder) Restore(state store.State) {
 	for _, standing := range state.Standings {
 		l.standings.bySubject[standingKey{standing.Site, standing.Subject}] = standing
 	}
-}
-
-// InForce gives the decisions that have not ended by the given time, oldest first.
-func (l *Ladder) InForce(now time.Time) []schemas.Decision {
-	var decisions []schemas.Decision
-	for d := range l.set.All() {
-		if d.Expires.After(now) && !l.isRenewed(d) {
-			decisions = append(decisions, *d)
-		}
-	}
-	slices.SortFunc(decisions, byStart)
-	return decisions
-}
-
-// isRenewed reports whether d is a campaign's decision that a later one carries on.
-func (l *Ladder) isRenewed(d *schemas.Decision) bool {
-	if d.Subject.Kind != schemas.KindCampaign {
-		return false
-	}
-	for other := range l.set.On(d.Subject) {
-		if other.Expires.After(d.Expires) && other.Action == d.Action && other.Observed == d.Observed && sameReach(other, d) {
-			return true
-		}
-	}
-	return false
 }
 
 func byStart(a, b schemas.Decision) int {

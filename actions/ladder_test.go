@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -31,6 +32,17 @@ func newRig(t *testing.T) *rig {
 	settings := config.Default()
 	settings.Enforce = "ban"
 	return &rig{NewLadder(&settings, match.NewSet(&match.Exemptions{}), []byte("secret")), t, &settings}
+}
+
+// InForce gives the decisions that have not ended, oldest first.
+func (r *rig) InForce(now time.Time) (decisions []schemas.Decision) {
+	for d := range r.set.All() {
+		if d.Expires.After(now) {
+			decisions = append(decisions, *d)
+		}
+	}
+	slices.SortFunc(decisions, byStart)
+	return decisions
 }
 
 func subject(text string) schemas.Subject {

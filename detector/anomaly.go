@@ -24,7 +24,7 @@ func (sc *Screen) confirm(b breach, step *measure.Step, model *Model) breach {
 		}
 		b = breach{rule: &outlier, level: schemas.Limit, span: measure.Minute, threshold: threshold}
 	}
-	if s.Requests < s.Record.NextScore || s.Record.Level >= b.level && s.Second-s.Record.Second < repeatSeconds {
+	if s.Requests < s.Record.NextScore || justReported(s, b.level) {
 		return breach{}
 	}
 	s.Record.NextScore = s.Requests + 1 + min(s.Requests/16, 32)

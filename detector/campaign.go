@@ -102,14 +102,11 @@ func (j *Judge) findCampaigns(tick int64, verdicts []Verdict) []Verdict {
 			continue
 		}
 		pool.Fresh = 0
-		if members := pool.activeSince(tick-horizons[harm], tick, nil); len(members) >= minGroup {
+		if members := pool.activeSince(tick-horizons[harm], tick); len(members) >= minGroup {
 			for _, cluster := range clusters(members) {
 				verdicts = j.try(harm, cluster, tick, verdicts)
 			}
 		}
-	}
-	if len(j.Campaigns) == 0 {
-		return verdicts
 	}
 	for _, c := range j.Campaigns {
 		verdicts = j.renew(c, tick, verdicts)

@@ -38,7 +38,7 @@ type charge struct {
 }
 
 // pressure gives a route's traffic of one kind: in the last minute, at its present pace, and as a rule.
-func (j *Judge) pressure(harm measure.Harm, cell measure.Cell, r *route) (recent, pace, usual float32) {
+func pressure(harm measure.Harm, cell measure.Cell, r *route) (recent, pace, usual float32) {
 	counter := measure.RouteStrangerErrors
 	switch harm {
 	case measure.Guessing:
@@ -56,7 +56,7 @@ func (j *Judge) pressure(harm measure.Harm, cell measure.Cell, r *route) (recent
 // surges reports whether a route has enough of one kind of traffic to do harm, and far more than usual.
 func (j *Judge) surges(harm measure.Harm, cell measure.Cell, key uint64, tick int64) bool {
 	frozen := j.inIncident(tick)
-	recent, pace, usual := j.pressure(harm, cell, j.Routes.at(key, tick-1, frozen))
+	recent, pace, usual := pressure(harm, cell, j.Routes.at(key, tick-1, frozen))
 	least := float32(minFailuresPerMinute)
 	if harm == measure.Loading {
 		least = max(minLoadPerMinute, minSiteShare*j.Routes.at(measure.SiteRoute, tick-1, frozen).Baseline[measure.RouteRequests])
@@ -82,7 +82,7 @@ func (j *Judge) deservesLook(p *measure.Profile, tick int64) bool {
 // charge finds what a group is guilty of, if anything.
 func (j *Judge) charge(g *group, tick int64) (c charge, guilty bool) {
 	r := j.Routes.at(g.key, tick-1, j.inIncident(tick))
-	recent, _, usual := j.pressure(g.harm, g.cell(), r)
+	recent, pace, usual := pressure(g.harm, g.cell(), r)
 	surging := j.surges(g.harm, g.cell(), g.key, tick) && g.accountsFor(recent-usual, tick)
 	if known := j.campaignOn(g.harm, g.key); known != nil && known.Cell == g.cell() && !known.Slow && g.harm != measure.Probing {
 		// Members already stopped no longer count as the route's traffic, but while they carry on, so does the campaign.
@@ -99,7 +99,7 @@ func (j *Judge) charge(g *group, tick int64) (c charge, guilty bool) {
 	default:
 		c, guilty = j.chargeFailing(g, tick)
 	}
-	_, c.perMinute, c.usual = j.pressure(g.harm, g.cell(), r)
+	c.perMinute, c.usual = pace, usual
 	return c, guilty
 }
 

@@ -1,7 +1,6 @@
 package detector
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/levee/levee/internal/measure"
@@ -99,12 +98,12 @@ func (p *pool) removeIf(remove func(*member) bool) {
 }
 
 // activeSince gives the members whose latest request lies between two seconds.
-func (p *pool) activeSince(from, to int64, into []*member) []*member {
-	into = slices.Grow(into[:0], len(p.slots))
+func (p *pool) activeSince(from, to int64) []*member {
+	active := make([]*member, 0, len(p.slots))
 	for slot := range p.Members {
 		if m := &p.Members[slot]; !m.Removed && m.Last >= from && m.Last <= to {
-			into = append(into, m)
+			active = append(active, m)
 		}
 	}
-	return into
+	return active
 }

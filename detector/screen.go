@@ -81,7 +81,7 @@ func (sc *Screen) Check(step *measure.Step, model *Model, leads []Lead) []Lead {
 	}
 	var unusual breach
 	for i := range rules {
-		if r := &rules[i]; step.Marks.Has(r.counter) && exceeds(&step.Subject.Counts[r.counter], &sc.floors[i]) && !isSettled(step.Subject) {
+		if r := &rules[i]; step.Marks.Has(r.counter) && exceeds(&step.Subject.Counts[r.counter], &sc.floors[i]) && !justReported(step.Subject, schemas.Ban) {
 			direct, assisted := sc.test(i, step, model)
 			keep(direct, sc.direct[i].Mode)
 			if unusual.rule == nil {
@@ -111,9 +111,9 @@ func exceeds(counts *[measure.NumSpans]float32, floors *thresholds) bool {
 	return counts[0] >= floors[0] || counts[1] >= floors[1] || counts[2] >= floors[2] || counts[3] >= floors[3]
 }
 
-// isSettled reports whether nothing more could be said of the subject for now.
-func isSettled(s *measure.Subject) bool {
-	return s.Record.Level == schemas.Ban && s.Second-s.Record.Second < repeatSeconds
+// justReported reports whether the subject has a finding of at least this level that is not yet due again.
+func justReported(s *measure.Subject, level schemas.Action) bool {
+	return s.Record.Level >= level && s.Second-s.Record.Second < repeatSeconds
 }
 
 // isNews reports whether a level is harder than the last one reported, or due again, and notes it if so.

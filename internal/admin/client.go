@@ -56,9 +56,6 @@ func NewClient(address, token string) (*Client, error) {
 	}}, nil
 }
 
-// URL is the listener's address.
-func (c *Client) URL() string { return c.base.String() }
-
 // Status describes the levee.
 func (c *Client) Status(ctx context.Context) (Status, error) {
 	return call[Status](ctx, c, http.MethodGet, "status", nil, nil)

@@ -122,6 +122,16 @@ func (tr *trial) ofKind(kind schemas.AuditKind) (decisions []schemas.Decision) {
 
 func (tr *trial) decisions() []schemas.Decision { return tr.ofKind(schemas.AuditDecision) }
 
+// InForce gives the decisions that have not ended, in no fixed order.
+func (tr *trial) InForce(now time.Time) (decisions []*schemas.Decision) {
+	for d := range tr.Held() {
+		if d.Expires.After(now) {
+			decisions = append(decisions, d)
+		}
+	}
+	return decisions
+}
+
 func subject(text string) schemas.Subject {
 	parsed, err := schemas.ParseSubject(text)
 	if err != nil {

@@ -69,9 +69,6 @@ func (c *Core) Stats() Stats {
 	return stats
 }
 
-// InForce gives the decisions that have not ended by the given time, oldest first.
-func (c *Core) InForce(now time.Time) []schemas.Decision { return c.ladder.InForce(now) }
-
 // Held yields the decisions in memory, ended ones too, without copying or sorting them.
 // They never change, so other goroutines may read them.
 func (c *Core) Held() iter.Seq[*schemas.Decision] { return c.set.All() }
