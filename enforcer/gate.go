@@ -53,6 +53,7 @@ type Gate struct {
 	references *reference.Codec
 	counters   counters
 	log        throttledLog
+	notices    noticeBudget
 
 	verdictTimes *timing.Histogram
 

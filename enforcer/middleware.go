@@ -62,6 +62,7 @@ type exchange struct {
 	gate     *Gate
 	places   [2]limit.Hold
 	reported bool
+	wait     originWait
 }
 
 // takePlaces refuses a request whose address or user has too many in flight.
@@ -102,12 +103,13 @@ func (x *exchange) pass(w http.ResponseWriter, r *http.Request, next http.Handle
 		default:
 			e.Status = unanswered
 		}
+		x.answered()
 		if x.report(); x.endSpan == nil && x.event.Refused {
 			x.gate.traceWhole(r.Context(), &x.request)
 		}
 	}()
 	x.event.RequestBytes = max(r.ContentLength, 0)
-	next.ServeHTTP(w, r)
+	next.ServeHTTP(w, x.awaitAnswer(r))
 	unanswered = http.StatusOK
 }
 
@@ -130,6 +132,7 @@ func (x *exchange) watch(w http.ResponseWriter) http.ResponseWriter {
 	wrote := func(status int, bytes int64) {
 		if e.ResponseBytes += bytes; e.Status == 0 && (status >= http.StatusOK || status == http.StatusSwitchingProtocols) {
 			e.Status = status
+			x.answered()
 		}
 	}
 	return httpsnoop.Wrap(w, httpsnoop.Hooks{

@@ -34,6 +34,8 @@ type policy struct {
 	perAddress, perUser int
 	allowance           float64
 	contact             string
+	// watchesOrigin says that some part needs each [answer].
+	watchesOrigin bool
 
 	// tokens is nil without a JWT key. It and challenger have a memory, so they outlive a reload that leaves their terms alone.
 	tokens     *token.Verifier

@@ -42,8 +42,10 @@ type backoff struct {
 // status is that of the answer to a refused request.
 func (v *verdict) status() int {
 	switch v.outcome {
-	case schemas.GateBanned:
+	case schemas.GateBanned, schemas.GateListed:
 		return http.StatusForbidden
+	case schemas.GateShed, schemas.GateCircuitOpen:
+		return http.StatusServiceUnavailable
 	case schemas.GateChallenged:
 		return challenge.Status
 	default:

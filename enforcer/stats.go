@@ -68,6 +68,7 @@ var verdictBounds = []time.Duration{
 var outcomes = [...]schemas.GateOutcome{
 	schemas.GateAllowed, schemas.GateOverQuota, schemas.GateCrowded, schemas.GateBanned, schemas.GateChallenged,
 	schemas.GateThrottled, schemas.GatePassed, schemas.GateSolved, schemas.GateStalled,
+	schemas.GateListed, schemas.GateShed, schemas.GateCircuitOpen, schemas.GateMalformed,
 }
 
 type counters struct {

@@ -56,7 +56,8 @@ func (s *state) countOutcome(o *Observation) {
 			add(measure.Inducible, inducible)
 			g.Used = max(g.Used, second)
 		}
-	case schemas.GateCrowded, schemas.GateBanned, schemas.GateStalled:
+	case schemas.GateCrowded, schemas.GateBanned, schemas.GateStalled,
+		schemas.GateListed, schemas.GateShed, schemas.GateCircuitOpen, schemas.GateMalformed:
 	}
 }
 

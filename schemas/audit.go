@@ -27,6 +27,8 @@ const (
 	AuditLabel AuditKind = "label"
 	// AuditOperation is a copy of an entry in the operators' log. It has no subject.
 	AuditOperation AuditKind = "operation"
+	// AuditGate is a gate's [Notice]. Most have no subject.
+	AuditGate AuditKind = "gate"
 )
 
 // Digest is a keyed hash. It is zero where there was nothing to hash.

@@ -83,7 +83,14 @@ type Event struct {
 	ExcessSYNs int64
 	// WholeNetwork says that the limit was that of Client's /24 or /48.
 	WholeNetwork bool
+
+	// Notice, if it has a rule, makes the event an entry for the audit and no request. It is about the User, or else the
+	// Device, or else the Client, which is 0.0.0.0 if it is about nobody. Such an event is also a Note.
+	Notice Notice
 }
+
+// IsReport reports whether the event stands for no request at all, being a packet filter's report or a gate's notice.
+func (e *Event) IsReport() bool { return e.ExcessSYNs > 0 || e.Notice.Rule != "" }
 
 // Sender is the subject that the event counts against: its address, its /64, or its host name.
 func (e *Event) Sender() Subject {

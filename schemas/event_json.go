@@ -44,6 +44,7 @@ func (e *Event) AppendJSON(b []byte) []byte {
 		{`,"user":`, e.User}, {`,"device":`, e.Device}, {`,"tenant":`, e.Tenant}, {`,"tier":`, e.Tier},
 		{`,"message_type":`, e.MessageType}, {`,"tls_fingerprint":`, e.TLSFingerprint}, {`,"trace_id":`, e.TraceID},
 		{`,"gate":`, string(e.Gate)}, {`,"pass":`, e.Pass}, {`,"decision":`, e.Decision},
+		{`,"notice":`, e.Notice.Rule}, {`,"notice_summary":`, e.Notice.Summary},
 	} {
 		if text.value != "" {
 			b = appendString(append(b, text.key...), text.value)
@@ -152,6 +153,9 @@ type eventJSON struct {
 
 	ExcessSYNs   int64 `json:"excess_syns"`
 	WholeNetwork bool  `json:"whole_network"`
+
+	Notice        string `json:"notice"`
+	NoticeSummary string `json:"notice_summary"`
 }
 
 // UnmarshalJSON reads what MarshalJSON writes. It ignores unknown keys and never sets Authenticated.
@@ -182,7 +186,7 @@ func (e *Event) UnmarshalJSON(data []byte) error {
 		UpstreamStatus: j.UpstreamStatus, UpstreamDuration: fromMillis(j.UpstreamDurationMS),
 		Agent: j.UserAgent, TLSFingerprint: j.TLSFingerprint, TraceID: j.TraceID,
 		Pass: j.Pass, Decision: j.Decision, Deliberate: j.Deliberate, Note: j.Note,
-		ExcessSYNs: j.ExcessSYNs, WholeNetwork: j.WholeNetwork,
+		ExcessSYNs: j.ExcessSYNs, WholeNetwork: j.WholeNetwork, Notice: Notice{Rule: j.Notice, Summary: j.NoticeSummary},
 	}
 	if j.Gate.Known() {
 		e.Gate = j.Gate

@@ -207,6 +207,8 @@ func recordLabel(r *schemas.AuditRecord) string {
 		return "labelled " + verdictLabel(r.Action)
 	case schemas.AuditPolicy:
 		return "change of policy"
+	case schemas.AuditGate:
+		return "at a gate"
 	case schemas.AuditRefusal:
 		return fmt.Sprintf("%s refused by %s", r.Action, r.Guard)
 	case schemas.AuditFinding:

@@ -61,6 +61,7 @@ func outcomesLabel(g *admin.Gate) string {
 	for _, outcome := range [...]schemas.GateOutcome{
 		schemas.GateAllowed, schemas.GateOverQuota, schemas.GateCrowded, schemas.GateChallenged, schemas.GateThrottled,
 		schemas.GateSolved, schemas.GatePassed, schemas.GateBanned, schemas.GateStalled,
+		schemas.GateListed, schemas.GateShed, schemas.GateCircuitOpen, schemas.GateMalformed,
 	} {
 		if count := g.Outcomes[outcome]; count > 0 {
 			parts = append(parts, comma(count)+" "+strings.ReplaceAll(string(outcome), "_", " "))

@@ -110,7 +110,7 @@ func (q *QueueQuery) fields() []field {
 func (q *RecordQuery) fields() []field {
 	return append(q.Period.fields(),
 		textField("kind", "The kind of record", (*string)(&q.Kind),
-			"decision", "refusal", "finding", "shadow", "pardon", "label", "enforcement", "sample", "policy", "operation"),
+			"decision", "refusal", "finding", "shadow", "pardon", "label", "enforcement", "sample", "policy", "operation", "gate"),
 		textField("action", "The step", &q.Action, "allow", "limit", "challenge", "ban"),
 		textField("rule", "A rule, such as flood.repeat", &q.Rule),
 		textField("search", "A subject, a /16 or /48, an id or a hash, or words of a rule, summary, route or author", &q.Search),

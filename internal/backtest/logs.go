@@ -138,7 +138,7 @@ func (c *comparison) Request(e *schemas.Event, _ int64, _ schemas.Action, cause 
 	if c.candidate.Pending() {
 		c.candidate.Take()
 	}
-	if e.Note || e.ExcessSYNs > 0 {
+	if e.Note || e.IsReport() {
 		return
 	}
 	counts := c.Window.Contains(e.Time)

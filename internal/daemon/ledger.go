@@ -130,7 +130,7 @@ func (d *Daemon) logOmissions(after time.Duration) {
 // logEntry logs the audit's redacted record, and beyond that only the sender's address or host name.
 func (d *Daemon) logEntry(entry *actions.Entry, now time.Time) {
 	record, subject := d.folder.keys.Record(entry.Kind, &entry.Decision), entry.Decision.Subject
-	if entry.Kind == schemas.AuditPolicy {
+	if entry.Kind == schemas.AuditPolicy || entry.Kind == schemas.AuditGate {
 		d.log.Info(string(entry.Kind), "rule", record.Rule, "site", record.Site, "author", record.Author, "why", record.Summary)
 		return
 	}
@@ -144,7 +144,7 @@ func (d *Daemon) logEntry(entry *actions.Entry, now time.Time) {
 			attrs = append(attrs, attr)
 		}
 	}
-	add(entry.Kind != schemas.AuditPardon && entry.Kind != schemas.AuditPolicy, slog.String("action", record.Action.String()))
+	add(entry.Kind != schemas.AuditPardon, slog.String("action", record.Action.String()))
 	attrs = append(attrs, slog.String("subject", label), slog.String("site", record.Site), slog.String("id", record.ID), slog.String("rule", record.Rule))
 	ends := !record.Expires.IsZero()
 	add(ends, slog.String("until", record.Expires.Format(time.RFC3339)))

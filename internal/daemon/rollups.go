@@ -40,7 +40,7 @@ func (j *journal) redactPages(group []job) audit.Rollup {
 // history gives a subject's records, newest first, and reports whether there may be more. An hour under a ban
 // makes sixty findings and as many counts, so these have a small allowance of their own.
 func (d *Daemon) history(ctx context.Context, query audit.Query) (records []schemas.AuditRecord, cut bool, err error) {
-	query.Kinds = []schemas.AuditKind{schemas.AuditDecision, schemas.AuditRefusal, schemas.AuditShadow, schemas.AuditPardon, schemas.AuditLabel}
+	query.Kinds = []schemas.AuditKind{schemas.AuditDecision, schemas.AuditRefusal, schemas.AuditShadow, schemas.AuditPardon, schemas.AuditLabel, schemas.AuditGate}
 	if records, err = d.queryAudit(ctx, query); err != nil {
 		return nil, false, err
 	}

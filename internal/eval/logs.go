@@ -27,7 +27,7 @@ type logSink struct {
 }
 
 func (s logSink) Request(e *schemas.Event, line int64, verdict schemas.Action, cause *schemas.Decision) {
-	if e.Note || e.ExcessSYNs > 0 {
+	if e.Note || e.IsReport() {
 		return
 	}
 	who := s.truth.Of(e, line)

@@ -14,7 +14,7 @@ import (
 // A body is what is the same of an event in any batch: all but its site, second and agent. It has a bit for each flag,
 // number and text that is set, and then the addresses and those values. For the query it has a digest, and for the referer a flag.
 const (
-	bodyFlags, bodyNumbers, bodyTexts = 8, 8, 14
+	bodyFlags, bodyNumbers, bodyTexts = 8, 8, 16
 	firstNumberBit, firstTextBit      = bodyFlags, bodyFlags + bodyNumbers
 	// maxTextBytes bounds a path or an agent. A longer one keeps its ends, and a digest for the rest.
 	maxTextBytes = 1024
@@ -36,7 +36,7 @@ func (f *bodyFields) pointAt(e *schemas.Event) {
 	f.flags = [...]*bool{&e.ClientUnverified, &e.Authenticated, &e.Refused, &e.HasDuration, &e.Note, &e.Deliberate, &f.referred, &e.WholeNetwork}
 	f.texts = [...]*string{
 		&e.Method, &e.Path, &e.Query, &e.MessageType, &e.ClientName, &e.User, &e.Device, &e.Tenant, &e.Tier,
-		&e.TLSFingerprint, &e.TraceID, (*string)(&e.Gate), &e.Pass, &e.Decision,
+		&e.TLSFingerprint, &e.TraceID, (*string)(&e.Gate), &e.Pass, &e.Decision, &e.Notice.Rule, &e.Notice.Summary,
 	}
 }
 

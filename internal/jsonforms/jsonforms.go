@@ -18,7 +18,7 @@ func Schemas() map[reflect.Type]*jsonschema.Schema {
 		reflect.TypeFor[schemas.Presence](): Enum(schemas.Present, schemas.Absent),
 		reflect.TypeFor[schemas.AuditKind](): Enum(
 			schemas.AuditDecision, schemas.AuditRefusal, schemas.AuditShadow, schemas.AuditPardon, schemas.AuditPolicy,
-			schemas.AuditFinding, schemas.AuditEnforcement, schemas.AuditSample, schemas.AuditLabel, schemas.AuditOperation),
+			schemas.AuditFinding, schemas.AuditEnforcement, schemas.AuditSample, schemas.AuditLabel, schemas.AuditOperation, schemas.AuditGate),
 		reflect.TypeFor[schemas.SubjectKind](): Enum(
 			schemas.KindAddress, schemas.KindNetwork, schemas.KindHost, schemas.KindUser, schemas.KindDevice, schemas.KindPass,
 			schemas.KindCampaign),

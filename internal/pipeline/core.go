@@ -102,10 +102,10 @@ func (c *Core) process(o *features.Observation) schemas.Action {
 		c.lastDecision = nil
 		return schemas.Allow
 	}
-	if e.ExcessSYNs > 0 {
-		// It moves no clock, since the kernel's reports would overtake a log's backlog.
+	if e.IsReport() {
+		// It moves no clock, since such reports would overtake a log's backlog.
 		if c.lastDecision = nil; c.clock.wall.IsZero() || e.Time.Sub(c.clock.wall) <= WallTolerance {
-			c.counter.reportBurst(e, o.Site)
+			c.counter.takeReport(e, o.Site)
 		}
 		return schemas.Allow
 	}

@@ -36,6 +36,7 @@ type judging interface {
 	review(site int, lead *detector.Lead, sender schemas.Subject, facts actions.Facts)
 	learn(example *detector.Example)
 	try(report *TrialReport)
+	enter(notice *GateNotice)
 	absorb(site int, summary *measure.Summary, tick int64)
 	// tally takes a sheet, and keeps none of its memory.
 	tally(sheet *rollup.Sheet)

@@ -128,7 +128,7 @@ func (c *counter) passOver(e *schemas.Event, weight int) bool {
 	if !c.options.Forgotten.CoversEvent(e) {
 		return false
 	}
-	if !e.Note && e.ExcessSYNs == 0 {
+	if !e.Note && !e.IsReport() {
 		c.counts.Events, c.counts.Late = c.counts.Events+uint64(weight), c.counts.Late+uint64(weight)
 	}
 	return true

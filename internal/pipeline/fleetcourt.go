@@ -114,11 +114,13 @@ func (f *FleetCourt) Hear(share int, report *Report) error {
 		f.Waiting = slices.Insert(f.Waiting, after, next)
 	case report.Trial != nil && known(report.Trial.Site):
 		f.try(report.Trial)
+	case report.Notice != nil && known(report.Notice.Site):
+		f.enter(report.Notice)
 	case report.Erased != nil:
 		f.hearErased(report.Erased)
 	case report.Sheet != nil:
 		f.tally(report.Sheet)
-	case report.Census != nil || report.Referral != nil || report.Handover != nil || report.Trial != nil:
+	case report.Census != nil || report.Referral != nil || report.Handover != nil || report.Trial != nil || report.Notice != nil:
 		return errNoSuchSite
 	}
 	return nil

@@ -39,6 +39,7 @@ type Report struct {
 	Handover *Handover     `json:",omitempty"`
 	Sheet    *rollup.Sheet `json:",omitempty"`
 	Trial    *TrialReport  `json:",omitempty"`
+	Notice   *GateNotice   `json:",omitempty"`
 	// Erased says that no later report has anything from before this erasure.
 	Erased *store.Erasure `json:",omitempty"`
 	// Lists holds that field's long lists in a compact form, and travels beside the rest.

@@ -32,6 +32,8 @@ type rollouts struct {
 	// notices wait for the audit. noticed counts all so far, and sets their ids apart.
 	notices []actions.Entry
 	noticed int
+	// gateNotices counts those of the gates in one minute.
+	gateNotices struct{ minute, count int64 }
 }
 
 // siteRollouts is the same for one site.

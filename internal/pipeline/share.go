@@ -101,9 +101,9 @@ func (s *Share) Count(e *schemas.Event, site int, parts Parts, weight int) error
 	if s.passOver(e, weight*int(parts&ForSender)) {
 		return nil
 	}
-	if e.ExcessSYNs > 0 {
+	if e.IsReport() {
 		if parts&ForSender != 0 {
-			s.reportBurst(e, site)
+			s.takeReport(e, site)
 		}
 		return nil
 	}

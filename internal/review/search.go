@@ -98,7 +98,7 @@ func (d *Desk) Records(ctx context.Context, query admin.RecordQuery) (admin.Reco
 		filter.Kinds = kinds(query.Kind)
 	case filter.Text != "":
 		// The other kinds are most of the audit, and only repeat what these say.
-		filter.Kinds = append(findingKinds(), schemas.AuditPardon, schemas.AuditLabel, schemas.AuditPolicy, schemas.AuditOperation)
+		filter.Kinds = append(findingKinds(), schemas.AuditPardon, schemas.AuditLabel, schemas.AuditPolicy, schemas.AuditOperation, schemas.AuditGate)
 	}
 	records := q.search(filter, page)
 	if q.auditErr != nil {

@@ -53,6 +53,8 @@ const (
 	fieldNote
 	fieldExcessSYNs
 	fieldWholeNetwork
+	fieldNotice
+	fieldNoticeSummary
 	fieldCount
 )
 
@@ -151,6 +153,7 @@ func (p *Parser) fillGate(e *schemas.Event) {
 	e.Pass, e.Decision, e.Deliberate = r.get(fieldPass), r.get(fieldDecision), isSet(r.get(fieldDeliberate))
 	e.ExcessSYNs, _ = scan.Count(r.get(fieldExcessSYNs))
 	e.WholeNetwork = isSet(r.get(fieldWholeNetwork))
+	e.Notice = schemas.Notice{Rule: r.get(fieldNotice), Summary: r.get(fieldNoticeSummary)}
 }
 
 func (p *Parser) fillClient(e *schemas.Event) error {

@@ -117,7 +117,7 @@ var jsonShapes = []jsonShape{
 		fieldUpstreamStatus: "upstream_status", fieldUpstreamDuration: "upstream_duration_ms:ms",
 		fieldAgent: "user_agent", fieldFingerprint: "tls_fingerprint", fieldTraceID: "trace_id",
 		fieldGate: "gate", fieldPass: "pass", fieldDecision: "decision", fieldDeliberate: "deliberate", fieldNote: "note",
-		fieldExcessSYNs: "excess_syns", fieldWholeNetwork: "whole_network",
+		fieldExcessSYNs: "excess_syns", fieldWholeNetwork: "whole_network", fieldNotice: "notice", fieldNoticeSummary: "notice_summary",
 	}},
 	{caddy, "request.remote_ip request.client_ip request.remote_addr", vocabulary{
 		fieldTime: "ts", fieldIP: "request.client_ip request.remote_ip request.remote_addr",
