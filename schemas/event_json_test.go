@@ -22,6 +22,7 @@ func fullEvent() Event {
 		Duration: 1234567891, HasDuration: true, UpstreamStatus: 502, UpstreamDuration: 1000,
 		Agent: "é😀\x1b\u009b\u202e\n", TLSFingerprint: "t13d", TraceID: "id",
 		Gate: GateOverQuota, Pass: "p1", Decision: "d1", Deliberate: true, Note: true, ExcessSYNs: 9, WholeNetwork: true,
+		Notice: Notice{Rule: "breaker.opened", Summary: "It failed."},
 	}
 }
 
