@@ -18,7 +18,7 @@ const (
 	backoffCap      = time.Minute
 )
 
-// refusalBody is the JSON of a 403 or a 429.
+// refusalBody is the JSON of a 403, a 429 or a 503.
 type refusalBody struct {
 	ErrorCode    string `json:"error_code"`
 	Message      string `json:"message"`
@@ -36,7 +36,7 @@ type backoff struct {
 	Strategy     string `json:"backoff_strategy"`
 	BaseMS       int64  `json:"backoff_base_ms"`
 	CapMS        int64  `json:"backoff_cap_ms"`
-	QuotaResetAt string `json:"quota_reset_at"`
+	QuotaResetAt string `json:"quota_reset_at,omitempty"`
 }
 
 // status is that of the answer to a refused request.
@@ -59,9 +59,12 @@ func (g *Gate) refuse(w http.ResponseWriter, q *request, v *verdict) (written bo
 	e, pages, header := &q.event, q.policy.challenger, w.Header()
 	shown := challenge.Refusal{Reference: g.references.Make(e.Client, e.Decision), RetryAfter: v.count.RetryAfter}
 	header.Set("Cache-Control", "no-store")
-	if v.status() == http.StatusTooManyRequests {
-		header.Set("Retry-After", strconv.FormatInt(max(roundUp(v.count.RetryAfter, time.Second), 1), 10))
+	switch v.status() {
+	case http.StatusTooManyRequests:
+		setRetryAfter(header, v.count.RetryAfter)
 		setRateLimit(header, &v.count, q.now)
+	case http.StatusServiceUnavailable:
+		setRetryAfter(header, v.count.RetryAfter)
 	}
 	if v.outcome == schemas.GateThrottled {
 		shown.Invitation = pages.Invite(visitOf(q, v, shown.Reference), q.now)
@@ -73,6 +76,10 @@ func (g *Gate) refuse(w http.ResponseWriter, q *request, v *verdict) (written bo
 		writeJSON(w, q, v, &shown)
 	case v.outcome == schemas.GateBanned:
 		pages.Banned(w, shown, q.now)
+	case v.outcome == schemas.GateShed:
+		pages.Busy(w, shown, q.now)
+	case v.outcome == schemas.GateCircuitOpen:
+		pages.Unavailable(w, shown, q.now)
 	default:
 		pages.TooMany(w, shown, q.now)
 	}
@@ -91,21 +98,31 @@ func writeJSON(w http.ResponseWriter, q *request, v *verdict, shown *challenge.R
 		RetryAfterMS: max(roundUp(v.count.RetryAfter, time.Millisecond), 1), ChallengeURL: shown.Invitation,
 		Reference: shown.Reference, Time: q.now.UTC().Format(time.RFC3339), Contact: q.policy.contact,
 	}
-	if v.outcome == schemas.GateThrottled {
+	switch v.outcome {
+	case schemas.GateThrottled:
 		body.ErrorCode, body.Message = "challenge_required", "Requests like this one are limited for now. Try again after retry_after_ms, or open challenge_url in a browser."
+	case schemas.GateShed:
+		body.ErrorCode, body.Message = "overloaded", "The site is too busy, and did not carry out this request. Try again after retry_after_ms."
+	case schemas.GateCircuitOpen:
+		body.ErrorCode, body.Message = "circuit_open", "This part of the site is failing, and did not get this request. Send it nothing until after retry_after_ms."
+	default:
 	}
 	if v.outcome == schemas.GateBanned {
 		body.ErrorCode, body.Message = "banned", "Access is blocked for now. If that is a mistake, quote the reference."
 	} else {
-		body.backoff = &backoff{
-			Strategy: backoffStrategy, BaseMS: backoffBase.Milliseconds(), CapMS: max(backoffCap.Milliseconds(), body.RetryAfterMS),
-			QuotaResetAt: resetAt(&v.count, q.now).UTC().Format(time.RFC3339),
-		}
+		body.backoff = &backoff{Strategy: backoffStrategy, BaseMS: backoffBase.Milliseconds(), CapMS: max(backoffCap.Milliseconds(), body.RetryAfterMS)}
+	}
+	if v.status() == http.StatusTooManyRequests {
+		body.QuotaResetAt = resetAt(&v.count, q.now).UTC().Format(time.RFC3339)
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.WriteHeader(v.status())
 	_ = json.NewEncoder(w).Encode(&body) // The client may have gone.
+}
+
+func setRetryAfter(header http.Header, wait time.Duration) {
+	header.Set("Retry-After", strconv.FormatInt(max(roundUp(wait, time.Second), 1), 10))
 }
 
 var rateLimitHeaders = [...]string{"X-Ratelimit-Limit", "X-Ratelimit-Remaining", "X-Ratelimit-Reset"}

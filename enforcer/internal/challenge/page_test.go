@@ -10,17 +10,20 @@ import (
 
 func everyPage(c *Challenger, reference, target string) map[string]*httptest.ResponseRecorder {
 	pages := map[string]*httptest.ResponseRecorder{"puzzle": httptest.NewRecorder(), "ban": httptest.NewRecorder(), "limit": httptest.NewRecorder(), "note": httptest.NewRecorder()}
+	pages["busy"], pages["failing"] = httptest.NewRecorder(), httptest.NewRecorder()
 	visit := Visit{Reference: reference, Target: target}
 	now := start.In(time.FixedZone("", 5*3600))
 	c.Puzzle(pages["puzzle"], visit, now)
 	c.Banned(pages["ban"], Refusal{Reference: reference}, now)
 	c.TooMany(pages["limit"], Refusal{Reference: reference}, now)
+	c.Busy(pages["busy"], Refusal{Reference: reference}, now)
+	c.Unavailable(pages["failing"], Refusal{Reference: reference}, now)
 	c.Answer(pages["note"], httptest.NewRequest(http.MethodGet, landPath+"?ticket="+c.seal(c.issue(&visit, now)), nil), home, now)
 	return pages
 }
 
 func TestEveryPageIsUncachedAndShowsItsDetails(t *testing.T) {
-	statuses := map[string]int{"puzzle": 403, "ban": 403, "limit": 429, "note": 403}
+	statuses := map[string]int{"puzzle": 403, "ban": 403, "limit": 429, "note": 403, "busy": 503, "failing": 503}
 	for name, page := range everyPage(newGate(t, Options{Contact: "help@example.com"}), someReference, "/") {
 		for _, want := range []string{someReference, "2026-03-01 12:00:10 UTC", `href="mailto:help@example.com"`} {
 			if !strings.Contains(page.Body.String(), want) {

@@ -50,14 +50,27 @@ func (c *Challenger) Banned(w http.ResponseWriter, r Refusal, now time.Time) {
 
 // TooMany writes the 429 page. The caller sets Retry-After and the X-RateLimit headers first.
 func (c *Challenger) TooMany(w http.ResponseWriter, r Refusal, now time.Time) {
+	c.pages.write(w, r.putOff(http.StatusTooManyRequests, "Too many requests"), now)
+}
+
+// Busy writes the 503 page of an overloaded site. The caller sets Retry-After first.
+func (c *Challenger) Busy(w http.ResponseWriter, r Refusal, now time.Time) {
+	c.pages.write(w, r.putOff(http.StatusServiceUnavailable, "The site is very busy"), now)
+}
+
+// Unavailable writes the 503 page of a route that is failing. The caller sets Retry-After first.
+func (c *Challenger) Unavailable(w http.ResponseWriter, r Refusal, now time.Time) {
+	c.pages.write(w, r.putOff(http.StatusServiceUnavailable, "This page is unavailable for now"), now)
+}
+
+// putOff asks the visitor to come again.
+func (r *Refusal) putOff(status int, title string) *view {
 	wait := "a moment"
 	if r.RetryAfter > 0 {
 		wait = span(r.RetryAfter)
 	}
 	text := "This request was not carried out. Wait " + wait + ", then reload this page. If you sent a form, reloading sends it again."
-	c.pages.write(w, &view{
-		status: http.StatusTooManyRequests, Icon: "clock", Title: "Too many requests", Text: text, Reference: r.Reference, Invitation: r.Invitation,
-	}, now)
+	return &view{status: status, Icon: "clock", Title: title, Text: text, Reference: r.Reference, Invitation: r.Invitation}
 }
 
 // span rounds up, so that whoever waits that long gets in.
