@@ -146,7 +146,7 @@ func (j *Judge) chargeOverusing(g *group, r *route) (charge, bool) {
 	deep := r.Recent[measure.RouteDeepUses] + r.Recent[measure.RouteSuspects]
 	// When a crowd leaves, its keenest are the last to go.
 	lingering := deep < r.CrowdedBy && j.campaignOn(g.harm, g.key) == nil
-	if guilty := g.level == measure.OneRoute && j.atLeast(g, minGroup) && deep >= 3*r.shallowUses() && !lingering && !j.model.Habits.Failing; !guilty || j.explainsRefusals(g, r.Second) {
+	if guilty := g.level == measure.OneRoute && j.atLeast(g, minGroup) && deep >= 3*r.shallowUses() && !lingering && !j.model.Habits.Failing; !guilty || !j.Routes.settled(r.Second) || j.explainsRefusals(g, r.Second) {
 		return charge{}, false
 	}
 	// A few customers' exports may fall due together, but each has a program of its own.

@@ -16,6 +16,8 @@ const (
 	formMinutes = 5
 	// formMemory is about how many stretches a form remembers.
 	formMemory = 36
+	// minBlameless is how many senders in a minute must show that a form balks.
+	minBlameless = 8
 )
 
 // moveCounts counts journeys by turn and approach, and by how many such turns in a row they have reached.
@@ -68,9 +70,9 @@ type form struct {
 	Minutes float32
 	// Fruits holds the latest seconds in which a submission was taken, and in which a sender went on, by the turn that they end.
 	Fruits [measure.WentOn][4]int64
-	// Taken and Refused count the minute up to Second.
-	Taken, Refused float32
-	Second         int64
+	// Taken and Refused count the minute up to Second. Balked counts its first refusals, and Blameless the senders who showed theirs to be no guesses.
+	Taken, Refused, Balked, Blameless float32
+	Second                            int64
 	// RushedAt is the latest second in which far more submissions than usual were taken, and AbusedAt that of a campaign.
 	RushedAt, AbusedAt int64
 }
@@ -92,32 +94,51 @@ func (j *Judge) noteMoves(moves []measure.Move) {
 			}
 			f = j.addForm(move.Route, move.Second)
 		}
-		f.advance(move.Second, j.Routes.Born)
+		f.advance(move.Second, &j.Routes)
 		*f.Current.of(move)++
-		f.note(move)
+		if f.note(move, &j.Routes); move.Blameless && f.balks(j.Routes.quorum(minBlameless, move.Second)) {
+			j.model.Habits.Balking, j.BalkedAt = move.Route, move.Second
+		}
 	}
 }
 
 // note keeps what shows that the form works, or is being bought out.
-func (f *form) note(move *measure.Move) {
+func (f *form) note(move *measure.Move, site *routeTable) {
 	if move.Second > f.Second {
 		_, fade := shortFades(move.Second - f.Second)
-		f.Taken, f.Refused = f.Taken*fade+1e-20, f.Refused*fade+1e-20
+		for _, count := range [...]*float32{&f.Taken, &f.Refused, &f.Balked, &f.Blameless} {
+			*count = *count*fade + 1e-20
+		}
 	}
-	f.Second = move.Second
+	if f.Second = move.Second; move.Blameless {
+		f.Blameless++
+	}
 	switch {
 	case move.Turn == measure.WentOn:
 		f.bear(measure.Taken, move.Second)
 	case move.Turn == measure.Refused:
-		f.Refused++
+		if f.Refused++; move.Tries == 1 {
+			f.Balked++
+		}
 	case move.Tries == 1:
 		f.bear(measure.Refused, move.Second)
 		// A guesser's luck makes no rush.
 		const leastRush = 8
-		if f.Taken++; f.Minutes >= formMinutes && f.Taken >= leastRush+2*f.Usual.reached(measure.Taken, 1) && f.Taken >= f.Refused {
+		rush := site.quorum(leastRush+2*f.Usual.reached(measure.Taken, 1), move.Second)
+		if f.Taken++; f.knowsRushes() && f.Taken >= rush && f.Taken >= f.Refused {
 			f.RushedAt = move.Second
 		}
 	}
+}
+
+// knowsRushes reports whether the form has a usual minute to tell a rush from.
+func (f *form) knowsRushes() bool { return f.Minutes >= formMinutes }
+
+// balks reports whether being refused first is how the form is used just now, as when devices wait to be paired or have wrong clocks.
+// Typing errors are few beside those who get in at once, and a guesser's luck is rare beside those who never do.
+func (f *form) balks(least float32) bool {
+	const ofTaken, ofRefused = 0.5, 0.125
+	return f.Blameless >= max(least, ofTaken*f.Taken, ofRefused*f.Balked)
 }
 
 func (f *form) bear(ends measure.Turn, second int64) {
@@ -131,7 +152,7 @@ func (j *Judge) addForm(route uint64, second int64) *form {
 	if len(j.Forms) >= maxForms {
 		use := map[uint64]float32{}
 		for key, f := range j.Forms {
-			f.advance(second, j.Routes.Born)
+			f.advance(second, &j.Routes)
 			use[key] = f.Usual.reached(measure.Taken, 1)*f.Minutes + f.Current.reached(measure.Taken, 1) + f.Current.reached(measure.Refused, 2)
 		}
 		ranking := slices.SortedFunc(maps.Keys(use), func(a, b uint64) int { return cmp.Or(cmp.Compare(use[a], use[b]), cmp.Compare(a, b)) })
@@ -146,13 +167,18 @@ func (j *Judge) addForm(route uint64, second int64) *form {
 }
 
 // advance learns from the stretches that have waited their turn.
-func (f *form) advance(second, born int64) {
+func (f *form) advance(second int64, site *routeTable) {
 	stretch := stretchOf(second)
 	if stretch < f.Stretch-3 {
 		// The clock went back.
 		f.Stretch = stretch
 	}
 	for ended := 0; f.Stretch < stretch; ended++ {
+		held := site.held((f.Stretch - 1) * 60 * formMinutes)
+		if ended == 2 && held {
+			f.Stretch = stretch
+			return
+		}
 		if ended == 2 {
 			idle := float32(stretch-f.Stretch) * formMinutes
 			kept := float32(math.Pow(float64(f.Minutes/(f.Minutes+formMinutes)), float64(stretch-f.Stretch)))
@@ -161,21 +187,25 @@ func (f *form) advance(second, born int64) {
 			return
 		}
 		// The waiting stretch ended when the current one began.
-		watched := min(float32(f.Stretch*60*formMinutes-born)/60, formMinutes)
+		watched := min(float32(f.Stretch*60*formMinutes-site.Born)/60, formMinutes)
 		if watched > 0 && stretchOf(f.AbusedAt) < f.Stretch-1 {
-			f.learn(watched)
+			f.learn(watched, held)
 		}
 		f.Stretch, f.Waiting, f.Current = f.Stretch+1, f.Current, moveCounts{}
 	}
 }
 
 // learn folds in the waiting stretch. It counts for at most a few usual ones, so an attack that creeps up teaches only slowly.
-func (f *form) learn(minutes float32) {
+// One that was held may have been heard only in part, and lowers nothing.
+func (f *form) learn(minutes float32, held bool) {
 	settled := f.Minutes >= 2*formMinutes
 	f.Minutes = min(f.Minutes+minutes, formMemory*formMinutes)
 	f.Usual.combine(&f.Waiting, func(usual, count float32) float32 {
 		if settled {
 			count = min(count, 3*usual*minutes+5)
+		}
+		if held {
+			count = max(count, usual*minutes)
 		}
 		return usual + (count-usual*minutes)/f.Minutes + 1e-20
 	})

@@ -70,7 +70,7 @@ func (j *Judge) chargeFruitless(g *group, tick int64) (c charge, guilty bool) {
 	if g.level != measure.OneRoute || f == nil || !j.atLeast(g, minStuck) {
 		return c, false
 	}
-	f.advance(tick, j.Routes.Born)
+	f.advance(tick, &j.Routes)
 	turn, _ := g.members[0].Journey.Run()
 	approach := g.members[0].Journey.Approach
 	began := tick - int64(g.quantile(0.9, func(m *member) float32 { return float32(tick - m.Journey.Began) }))
@@ -98,6 +98,9 @@ func (j *Judge) chargeFruitless(g *group, tick int64) (c charge, guilty bool) {
 		tries = stopAt
 	}
 	if runs[tries-1] < stuckFactor*float32(j.settings.Tolerance)*honest[tries-1] || known && !works {
+		return c, false
+	}
+	if g.followsLinks() && runs[measure.HumanRefusals] < runs[1]/4 {
 		return c, false
 	}
 	stuck := j.stuckMembers(g, turn, tries, tick)
@@ -189,7 +192,8 @@ func (j *Judge) areGuessing(stuck *group, f *form, works bool, tick int64) bool 
 	r, first := j.Routes.at(stuck.key, tick-1, j.inIncident(tick)), stuck.members[0]
 	varied := stuck.count(func(m *member) bool { return m.Journey.Varied }) >= stuck.size()/2
 	// Those who came too late ask for the same thing again.
-	if !varied && within(tick, f.RushedAt, rushSeconds) || within(tick, r.TroubledAt, troubleSeconds) || !works && within(tick, j.FailedAt, troubleSeconds) {
+	soldOut := !varied && (within(tick, f.RushedAt, rushSeconds) || !f.knowsRushes())
+	if soldOut || within(tick, r.TroubledAt, troubleSeconds) || !works && within(tick, j.FailedAt, troubleSeconds) {
 		return false
 	}
 	// A device that waits for approval, or an app with a bug, asks by the clock and every few seconds.

@@ -5,7 +5,6 @@ import (
 
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/measure"
-	"github.com/levee/levee/internal/shed"
 	"github.com/levee/levee/schemas"
 )
 
@@ -60,8 +59,8 @@ type judgeState struct {
 	Newcomers, Visitors, Referred float32
 	HabitsAt                      int64
 	Strangers                     strangerSample
-	// FailedAt is the latest second in which the site was failing.
-	FailedAt int64
+	// FailedAt is the latest second in which the site was failing, and BalkedAt in which a form was seen to balk.
+	FailedAt, BalkedAt int64
 }
 
 // NewJudge makes the judge of a site. The seed drives its forests.
@@ -139,10 +138,9 @@ func (j *Judge) Absorb(summary *measure.Summary, tick int64) {
 		j.Pools[measure.Guessing].clear(key)
 		j.Pools[measure.Probing].clear(key)
 	}
-	if j.settings.Mode == config.Off {
+	if j.noteMoves(summary.Moves); j.settings.Mode == config.Off {
 		return
 	}
-	j.noteMoves(summary.Moves)
 	for i := range summary.Profiles {
 		profile := &summary.Profiles[i]
 		switch {
@@ -211,26 +209,29 @@ func (j *Judge) updateHabits(tick int64) {
 	habits.Awaited = site.isRife(measure.RouteVisitorReloads, 0.02, tick)
 	habits.Moved = site.isRife(measure.RouteLedMisses, 0.05, tick)
 
-	minWitnesses := float32(20)
-	if j.Routes.held(tick) {
-		// It may be hearing of only a share of them.
-		minWitnesses /= shed.KeptOneIn
+	if !within(tick, j.BalkedAt, troubleSeconds) {
+		habits.Balking = 0
 	}
-	if habits.Failing = site.isFailing(habits.Failing, minWitnesses, tick); habits.Failing {
+	if habits.Failing = j.isFailing(site, tick); habits.Failing {
 		j.FailedAt = tick
 	}
 }
 
 // isFailing reports whether many established visitors are failing. That lasts until some are served again.
-func (r *route) isFailing(was bool, minWitnesses float32, tick int64) bool {
-	fade := measure.Minute.Fade(tick - r.Second)
-	witnesses, failed := fade*r.Recent[measure.RouteWitnesses], fade*r.Recent[measure.RouteWitnessErrors]
-	usual := measure.Ratio(r.Baseline[measure.RouteWitnessErrors], r.Baseline[measure.RouteWitnesses])
-	high := measure.Ratio(failed, witnesses) >= usual+0.3
-	if was {
+func (j *Judge) isFailing(site *route, tick int64) bool {
+	const minWitnesses, moreOften = 20, 0.3
+	fade := measure.Minute.Fade(tick - site.Second)
+	witnesses, failed := fade*site.Recent[measure.RouteWitnesses], fade*site.Recent[measure.RouteWitnessErrors]
+	var usual float32
+	if j.Routes.settled(tick) {
+		// A younger baseline may be the failure itself.
+		usual = measure.Ratio(site.Baseline[measure.RouteWitnessErrors], site.Baseline[measure.RouteWitnesses])
+	}
+	high := measure.Ratio(failed, witnesses) >= usual+moreOften
+	if j.model.Habits.Failing {
 		return high || witnesses-failed < 0.5
 	}
-	return high && witnesses >= minWitnesses
+	return high && witnesses >= j.Routes.quorum(minWitnesses, tick)
 }
 
 // isRife reports whether something has happened often in the last minute, and to a share of a route's requests.

@@ -11,6 +11,9 @@ func (j *Judge) chargeProbing(g *group, r *route, tick int64) (charge, bool) {
 		return c, false
 	}
 	several := g.count(func(m *member) bool { return m.Acts >= 1.8 }) >= 0.6*g.size()
+	if g.followsLinks() && g.median(acts) <= measure.HumanRefusals {
+		return c, false
+	}
 	if g.cell()&measure.WithReferer != 0 {
 		// An open page asks for what it lacks on one route, and in bursts.
 		routes := distinct(g, func(m *member) uint64 { return m.Act.Routes[measure.OneRoute] })
@@ -24,4 +27,11 @@ func (j *Judge) chargeProbing(g *group, r *route, tick int64) (charge, bool) {
 	tried, cleared := g.matured(tick, 10, horizons[measure.Probing])
 	return c, tried >= 20 && cleared+g.count(func(m *member) bool { return m.Repeats }) < 0.05*g.size() &&
 		r.Recent[measure.RouteStrangerErrors] >= (r.Recent.strangers(anyCell)-r.Baseline.strangers(anyCell))/2
+}
+
+// followsLinks reports whether a group may be readers whom links led to one part of the site.
+// When that is gone, most of them give up after a few.
+func (g *group) followsLinks() bool {
+	const led = measure.AsBrowser | measure.WithReferer
+	return g.cell()&led == led && !g.members[0].Write && shared(g, func(m *member) uint64 { return m.Act.Routes[measure.OneSection] }) != 0
 }

@@ -226,7 +226,8 @@ func (sc *Screen) test(index int, step *measure.Step, model *Model, direct, assi
 			}
 		}
 		threshold := r.unusual[span] * slack * honest * again * float32(sc.forest.Tolerance)
-		if assisted.rule == nil && threshold > 0 && count >= threshold && !shared && step.Kind != schemas.KindNetwork && !mayBeSeveral(r, s, &model.Habits, count/threshold) {
+		if assisted.rule == nil && threshold > 0 && count >= threshold && !shared && step.Kind != schemas.KindNetwork &&
+			!mayBeSeveral(r, s, &model.Habits, count/threshold) && !meetsBalking(r, step, &model.Habits) {
 			*assisted = breach{rule: r, level: schemas.Challenge, span: span, threshold: threshold}
 		}
 	}

@@ -32,7 +32,7 @@ func slackFor(r *rule, step *measure.Step, model *Model) (slack float32, ok bool
 		// The last may be a returning visitor who mistypes, and has the form's assets already.
 		slack = establishedSlack
 	}
-	if r.failures && model.Habits.Failing || r.counter == measure.Misses && model.Habits.Moved {
+	if r.failures && model.Habits.Failing || r.counter == measure.Misses && model.Habits.Moved || meetsBalking(r, step, &model.Habits) {
 		slack *= failingSlack
 	}
 	if voices := s.ConcurrentVoices(); voices > 1 && r.counter == measure.DeniedWrites && step.Event.Status == http.StatusBadRequest {
@@ -40,6 +40,11 @@ func slackFor(r *rule, step *measure.Step, model *Model) (slack float32, ok bool
 		slack = max(slack, min(establishedSlack*float32(voices), sharedSlack))
 	}
 	return slack, true
+}
+
+// meetsBalking reports whether a rule counts refusals by a form that is refusing honest senders too.
+func meetsBalking(r *rule, step *measure.Step, habits *measure.Habits) bool {
+	return r.counter == measure.DeniedWrites && habits.Balking != 0 && step.Routes[measure.OneRoute] == habits.Balking
 }
 
 // isCommonplace reports whether the site's visitors are doing what a rule counts, in a way that leaves no assets to show.
@@ -64,9 +69,8 @@ func mayBeSeveral(r *rule, s *measure.Subject, habits *measure.Habits, times flo
 // awaitsApproval reports whether a device is polling for a token, as RFC 8628 has it: told 400 every five seconds or so,
 // until its owner has typed in a code or the code has expired.
 func awaitsApproval(step *measure.Step) bool {
-	const leastGap = 4
 	use := step.Use
-	return use != nil && step.Event.Status == http.StatusBadRequest && use.Gap >= leastGap && usage{Use: use}.isTimed() &&
+	return use != nil && step.Event.Status == http.StatusBadRequest && use.Gap >= measure.LeastPollSeconds && usage{Use: use}.isTimed() &&
 		use.Second-use.Began < measure.Quarter.Seconds()
 }
 

@@ -108,11 +108,13 @@ func (s *state) submit(summary *measure.Summary, j *journey, o *Observation, tur
 	case turn == measure.Refused:
 		j.Untaken, j.Idle = min(j.Untaken, math.MaxUint8-1)+1, 0
 		j.move(summary, o, turn, j.Untaken)
+		s.noteBlameless(summary, o.Event.Status == http.StatusBadRequest && j.KeepsTime() && j.Gap >= measure.LeastPollSeconds)
 	case j.Untaken > 0:
 		j.Untaken, j.Lucky = j.Untaken-min(j.Untaken, refusalsPerSuccess), true
 		if j.move(summary, o, turn, 1); j.Untaken == 0 {
 			j.Idle = 1
 		}
+		s.noteBlameless(summary, j.Untaken == 0 && o.method != methodRead)
 		s.makeAmends(summary, j, o)
 		return
 	case o.method == methodRead:
@@ -142,6 +144,13 @@ func (j *journey) keepTime(gap int64) {
 
 func (j *journey) move(summary *measure.Summary, o *Observation, turn measure.Turn, tries uint8) {
 	summary.Moves = append(summary.Moves, measure.Move{Route: j.Route, Second: o.second, Turn: turn, Approach: j.Approach, Tries: min(tries, measure.MaxTries)})
+}
+
+// noteBlameless marks the latest move, if it is the first of the sender's to show that.
+func (s *state) noteBlameless(summary *measure.Summary, shown bool) {
+	if shown && !s.Blameless {
+		s.Blameless, summary.Moves[len(summary.Moves)-1].Blameless = true, true
+	}
 }
 
 func (s *state) goOn(summary *measure.Summary, j *journey, o *Observation) {

@@ -57,6 +57,8 @@ type state struct {
 	// Journeys follow its submissions, and PageBytes is the size of the latest page that it read.
 	Journeys  [2]journey
 	PageBytes uint32
+	// Blameless says that a form has been told that its refusals were no guesses.
+	Blameless bool
 
 	// These are for outcomes at a gate.
 
@@ -76,7 +78,12 @@ func (s *state) count(o *Observation, habits *measure.Habits) measure.Marks {
 	if s.Requests > 0 && o.second-s.Second > 4*measure.Hours.Seconds() {
 		s.Seen = seenSet{}
 	}
+	resumes := s.Second <= habits.ResumedAt && o.second > habits.ResumedAt
 	weight := s.advance(o)
+	if resumes {
+		// With requests left out of it, a timer would look like none.
+		s.Run = measure.Run{}
+	}
 	e := o.Event
 
 	var marks measure.Marks

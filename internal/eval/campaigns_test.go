@@ -13,7 +13,7 @@ func TestCampaignsStopBotnetsAndSpareTheirHonestTwins(t *testing.T) {
 	for name, leastStopped := range map[string]float64{
 		"head-flood": 85, "error-flood": 85, "library-crawl": 90, "bare-residential": 80, "flood-among-pollers": 85, "staged-outage": 75,
 		"parcel-links": 0, "ticket-links": 0, "prefetch-and-relay": 0, "newsletter-scanners": 0, "power-returns": 0, "reset-after-outage": 0,
-		"embedded-chart": 0, "unlimited-votes": 0, "bargain-hunt": 0, "hover-prefetch": 0, "relay-flood": 25, "checkout-carding": 30, "pingback-reflection": 65,
+		"lost-archive": 0, "embedded-chart": 0, "unlimited-votes": 0, "bargain-hunt": 0, "hover-prefetch": 0, "relay-flood": 25, "checkout-carding": 30, "pingback-reflection": 65,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -63,3 +63,20 @@ func TestPlainFloodIsStoppedWhateverItsAnswer(t *testing.T) {
 		}
 	}
 }
+
+// On these seeds several devices at one address are refused in the same seconds.
+func TestAFormThatBalksExcusesItsRefusals(t *testing.T) {
+	for name, seed := range map[string]uint64{"power-returns": 3, "television-pairing": 1} {
+		cases, err := catalog.Choose([]string{name})
+		if err != nil {
+			t.Fatal(err)
+		}
+		score, err := Open(name, config.Default(), cases[0].Hits(seed))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if len(score.Harmed) > 0 {
+			t.Errorf("%s: %d honest clients were hit", name, len(score.Harmed))
+		}
+	}
+}

@@ -20,6 +20,10 @@ type Habits struct {
 	Awaited bool
 	// Moved says that many senders are following links to pages that are gone.
 	Moved bool
+	// Balking is a form that refuses many senders who then get in or wait their turn, or 0.
+	Balking uint64
+	// ResumedAt is when an overload last stopped hiding senders' requests. No fleet has it.
+	ResumedAt int64
 	// Pages holds the routes after which browsers load assets.
 	Pages map[uint64]bool
 	// Depths holds the routes that have had enough users to show how they are used.
@@ -47,7 +51,7 @@ func (h *Habits) Digest() (digest uint64) {
 			digest |= 1 << i
 		}
 	}
-	digest = mix(digest, uint64(h.AssetShare*20))
+	digest = mix(digest, uint64(h.AssetShare*20)) + h.Balking
 	for route := range h.Pages {
 		digest += mix(route, 0)
 	}

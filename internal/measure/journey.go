@@ -34,6 +34,9 @@ const MaxTries = 12
 // HumanRefusals is how often a person may be refused and then give up. Beyond that, going elsewhere is only cover.
 const HumanRefusals = 5
 
+// LeastPollSeconds is the shortest pause of a device that waits to be paired. RFC 8628 has it ask every five seconds.
+const LeastPollSeconds = 4
+
 // Move is one turn of a journey, as its form counts it. It names nobody.
 type Move struct {
 	Route    uint64
@@ -42,6 +45,9 @@ type Move struct {
 	Approach Approach
 	// Tries counts the sender's run of such turns, this one included, up to [MaxTries].
 	Tries uint8
+	// Blameless says that the sender has just shown its refusals to be no guesses: it got in, or waits by the clock.
+	// A sender shows that once.
+	Blameless bool
 }
 
 // Journey is a sender's run of submissions to one route that have led nowhere.

@@ -137,6 +137,7 @@ func (p *packer) move(m *measure.Move) {
 	p.hash(&m.Route)
 	packNumber(p, &m.Second)
 	packNumbers(p, (*uint8)(&m.Turn), (*uint8)(&m.Approach), &m.Tries)
+	p.flags(&m.Blameless)
 }
 
 func (p *packer) journey(j *measure.Journey) {

@@ -38,6 +38,11 @@ func (s *shedding) draw() bool {
 // Shed has the core leave out a stage's work from the next event on. Every event still gets its verdict.
 func (c *Core) Shed(stage shed.Stage) {
 	s := &c.counter.shedding
+	if s.stage >= shed.Senders && stage < shed.Senders {
+		for _, site := range c.sites {
+			site.judge.Resume(c.clock.Tick)
+		}
+	}
 	if s.stage = stage; stage > shed.None && s.sieve == nil {
 		s.sieve, s.hunted = shed.NewSieve(c.seed), make([][]uint64, len(c.sites))
 	}

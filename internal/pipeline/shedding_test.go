@@ -43,7 +43,7 @@ func (s spell) harm(hits []sim.Hit) map[int]schemas.Action {
 }
 
 func TestSheddingHarmsNoHonestClient(t *testing.T) {
-	names := []string{"flash-crowd", "carrier-nat", "stuffing", "outage"}
+	names := []string{"flash-crowd", "carrier-nat", "stuffing", "outage", "score-pollers"}
 	spells := []spell{{shed.Floods, sim.Onset, sim.End}, {shed.Senders, sim.Onset - 20, sim.End}, {shed.Senders, sim.Onset + 20, sim.Onset + 150}}
 	if *allSurges {
 		names, spells = []string{"basic", "surges"}, append(spells, spell{shed.Learning, sim.Onset - 20, sim.End}, spell{shed.Senders, 0, sim.Onset + 60})

@@ -1,6 +1,10 @@
 package surges
 
-import "github.com/levee/levee/internal/sim"
+import (
+	"fmt"
+
+	"github.com/levee/levee/internal/sim"
+)
 
 var deadEnds = []sim.Case{
 	{Name: "forced-reset", Site: sim.Pages, Play: forcedReset,
@@ -15,6 +19,8 @@ var deadEnds = []sim.Case{
 		Story: "A petition spreads, and people come straight to it, sign, some of them for the family too, and leave."},
 	{Name: "texts-down", Site: sim.Pages, Play: textsDown,
 		Story: "No text message gets through during a rush of sign-ups, so everyone asks for several codes and enters none."},
+	{Name: "lost-archive", Site: sim.Pages, Play: lostArchive,
+		Story: "An archive is deleted by mistake, and readers who come from lists of its entries try a few, find none and leave."},
 }
 
 // regulars use a form as they always have, between two times, and most go on to another page.
@@ -118,6 +124,17 @@ func textsDown(w *sim.World) {
 		for range w.Some(2, 5) {
 			at += w.Skewed(30, 1.6)
 			c.Send(at, send)
+		}
+	}
+}
+
+func lostArchive(w *sim.World) {
+	reader := audience(w, "archive-reader")
+	for at := range w.Arrivals(sim.Onset, sim.End-100, w.Between(1, 3)) {
+		c, list := reader(), w.Pick("https://search.example/", "https://forum.example/")
+		for range 1 + min(int(w.Skewed(2, 1.8)), 8) {
+			c.Send(at, sim.Request{Target: fmt.Sprint("/archive/", 1000+w.IntN(9000)), Referer: list, Status: 404, Bytes: 1400})
+			at += w.Skewed(7, 1.8)
 		}
 	}
 }
