@@ -102,4 +102,5 @@ func (x *exchange) answered() {
 
 // learn tells the parts that protect the origin.
 func (x *exchange) learn(a *answer) {
+	x.leaveOrigin()
 }

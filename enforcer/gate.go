@@ -54,6 +54,7 @@ type Gate struct {
 	counters   counters
 	log        throttledLog
 	notices    noticeBudget
+	admission  admissionState
 
 	verdictTimes *timing.Histogram
 
@@ -158,6 +159,7 @@ func (g *Gate) Reload(fresh Policy) error {
 		return err
 	}
 	next.paused = next.enforcingNothing()
+	g.applyAdmission(next)
 	g.policy.Store(next)
 	if old != nil && old.tokens != nil && old.tokens != next.tokens {
 		old.tokens.Close()

@@ -36,7 +36,8 @@ func (g *Gate) Middleware(next http.Handler) http.Handler {
 		if !v.refuses() && !v.exempt {
 			x.takePlaces(&v)
 		}
-		if v.refuses() && g.refuse(w, &x.request, &v) {
+		r = x.admit(r, &v)
+		if v.refuses() && (x.standIn(w, r, &v) || g.refuse(w, &x.request, &v)) {
 			x.event.Status = v.status()
 			g.emit(&x.request, true)
 			g.traceWhole(r.Context(), &x.request)
@@ -52,7 +53,7 @@ func (g *Gate) Middleware(next http.Handler) http.Handler {
 				r = r.WithContext(ctx)
 			}
 		}
-		x.pass(w, r, next)
+		x.pass(w, r, x.keepingGood(next, &v))
 	})
 }
 
@@ -63,6 +64,7 @@ type exchange struct {
 	places   [2]limit.Hold
 	reported bool
 	wait     originWait
+	place    originPlace
 }
 
 // takePlaces refuses a request whose address or user has too many in flight.
@@ -86,6 +88,7 @@ func (x *exchange) takePlaces(v *verdict) {
 func (x *exchange) release() {
 	x.places[0].Release()
 	x.places[1].Release()
+	x.leaveOrigin()
 }
 
 // pass reports the request when it ends, as a gateway's log does, and also when the handler panics.
@@ -145,6 +148,8 @@ func (x *exchange) watch(w http.ResponseWriter) http.ResponseWriter {
 		},
 		Write: func(next httpsnoop.WriteFunc) httpsnoop.WriteFunc {
 			return func(p []byte) (int, error) {
+				// The origin has answered, however long a slow reader holds up this call.
+				wrote(http.StatusOK, 0)
 				n, err := next(p)
 				wrote(http.StatusOK, int64(n))
 				return n, err
@@ -152,10 +157,14 @@ func (x *exchange) watch(w http.ResponseWriter) http.ResponseWriter {
 		},
 		ReadFrom: func(next httpsnoop.ReadFromFunc) httpsnoop.ReadFromFunc {
 			return func(from io.Reader) (int64, error) {
+				wrote(http.StatusOK, 0)
 				n, err := next(from)
 				wrote(http.StatusOK, n)
 				return n, err
 			}
+		},
+		Flush: func(next httpsnoop.FlushFunc) httpsnoop.FlushFunc {
+			return func() { wrote(http.StatusOK, 0); next() }
 		},
 		Hijack: func(next httpsnoop.HijackFunc) httpsnoop.HijackFunc {
 			return func() (net.Conn, *bufio.ReadWriter, error) {

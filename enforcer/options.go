@@ -72,6 +72,8 @@ type Policy struct {
 	// PerAddress and PerUser, if set, cap the requests in flight in the middleware and the proxy. An open WebSocket is one.
 	// [Gate.Serve] also holds each address's connections to the PerAddress that it starts with.
 	PerAddress, PerUser int
+	// Admission caps the requests of all clients together.
+	Admission Admission
 
 	Challenge Challenge
 	// Contact is shown with every refusal: a mail address, a URL or any text.

@@ -36,6 +36,7 @@ type policy struct {
 	contact             string
 	// watchesOrigin says that some part needs each [answer].
 	watchesOrigin bool
+	admission     admissionTerms
 
 	// tokens is nil without a JWT key. It and challenger have a memory, so they outlive a reload that leaves their terms alone.
 	tokens     *token.Verifier
@@ -83,6 +84,9 @@ func (g *Gate) compile(from *Policy, old *policy) (*policy, error) {
 	}
 	p.exemptions = match.NewExemptions(from.Allow, p.proxies, from.Own, isCrawler)
 	if err := errors.Join(p.useSites(from), p.useQuotas(from.Quotas, g.keys.quota), p.useIdentity(from.Identity), g.useChallenger(p, old)); err != nil {
+		return nil, err
+	}
+	if err := p.useAdmission(&from.Admission); err != nil {
 		return nil, err
 	}
 	if from.Trial != nil {

@@ -30,11 +30,11 @@ func (g *Gate) Proxy(upstream string) (http.Handler, error) {
 	}
 	return g.Middleware(&httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) { g.policy.Load().forward(r, target) },
-		Transport: &http.Transport{
+		Transport: g.newTransport(&http.Transport{
 			DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext, TLSHandshakeTimeout: dialTimeout,
 			MaxIdleConnsPerHost: maxIdleUpstreams, IdleConnTimeout: time.Minute, ExpectContinueTimeout: time.Second,
 			ForceAttemptHTTP2: true, DisableCompression: true,
-		},
+		}),
 		BufferPool: &copyBuffers{}, ErrorLog: g.serverLog(), ErrorHandler: g.upstreamFailed,
 	}), nil
 }

@@ -25,6 +25,8 @@ type Stats struct {
 	ConnectionsRefused uint64
 	// UpstreamFailures counts the proxy's 502s.
 	UpstreamFailures uint64
+	// Admission is nil while that part is off.
+	Admission *AdmissionStats
 
 	// VerdictTimes has the time that one request in 64 took to be read and judged.
 	VerdictTimes Durations
@@ -99,6 +101,7 @@ func (g *Gate) Stats() Stats {
 	for i, outcome := range outcomes {
 		s.Outcomes[outcome] = c.outcomes[i].Load()
 	}
+	s.Admission = g.admissionStats()
 	if g.outbox != nil {
 		s.EventsSent, s.EventsDropped = g.outbox.Counts()
 		s.EventsQueued = g.outbox.Queued()
