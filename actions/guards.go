@@ -42,6 +42,8 @@ type Facts struct {
 	Masked bool
 	// Unchecked says that the sender claims to be a crawler, and DNS has not yet answered.
 	Unchecked bool
+	// Explain, if set, completes the evidence for each entry. A finding that changes nothing then gets none.
+	Explain func(*schemas.Evidence) `json:"-"`
 }
 
 // Refusals counts, by guard, the findings refused and the decisions made milder.

@@ -57,6 +57,8 @@ type Ladder struct {
 	// observedUntil ends the history that is only learned from.
 	observedUntil time.Time
 	pause         pauseState
+	// explain is that of the finding being decided.
+	explain func(*schemas.Evidence)
 }
 
 // NewLadder makes a ladder that keeps its decisions in the set. The secret keys their ids,
@@ -101,6 +103,8 @@ func (l *Ladder) Take() Outcome {
 
 // Decide answers a finding. It reports whether the subject is one that levee may act on.
 func (l *Ladder) Decide(f *schemas.Finding, facts Facts) bool {
+	l.explain = facts.Explain
+	defer func() { l.explain = nil }()
 	d := schemas.Decision{Site: f.Site, Subject: f.Subject, Action: f.Warrants, Start: f.Time, Proxied: f.Proxied, Evidence: f.Evidence}
 	if l.standings.pardonedSince(f.Site, f.Subject, f.Time) {
 		return false
@@ -135,7 +139,7 @@ func (l *Ladder) Decide(f *schemas.Finding, facts Facts) bool {
 		d.Action, d.Observed = f.Warrants, false
 		l.record(schemas.AuditRefusal, &d)
 	}
-	if len(l.outcome.Entries) == before {
+	if len(l.outcome.Entries) == before && facts.Explain == nil {
 		l.noteAnswered(&d)
 	}
 	return true
@@ -301,6 +305,9 @@ func (l *Ladder) noteStanding(standing store.Standing, kept bool) {
 
 // record gives d its id and enters it in the audit.
 func (l *Ladder) record(kind schemas.AuditKind, d *schemas.Decision) {
+	if l.explain != nil {
+		l.explain(&d.Evidence)
+	}
 	d.ID = l.ids.of(kind, d)
 	l.outcome.Entries = append(l.outcome.Entries, Entry{Kind: kind, Decision: *d})
 }

@@ -20,26 +20,26 @@ const (
 	maxExampleBytes = 120
 )
 
-// explain puts a breach into words and numbers.
-func explain(step *measure.Step, model *Model, b breach) schemas.Evidence {
-	s, r := step.Subject, b.rule
-	count := s.Count(r.counter, b.span)
-	vector := s.Vector()
-	evidence := schemas.Evidence{
-		Detector: r.detector, Rule: r.detector + "." + r.name,
-		Score:       round(float64(count/(count+b.threshold)), 2),
-		AgentFamily: classify.Family(step.Event.Agent),
-		Statuses:    statusMix(s, b.span),
-		Request:     requestOf(step.Event),
-	}
+// evidenceOf names a breach.
+func evidenceOf(step *measure.Step, b breach) schemas.Evidence {
+	r := b.rule
 	if b.anomaly > 0 {
-		evidence.Detector, evidence.Rule, evidence.Score = "forest", "forest."+r.name, round(b.anomaly, 2)
-		evidence.Reasons = model.attribute(&vector, r.feature)
-	} else {
-		evidence.Reasons = []schemas.Reason{model.reason(r.feature, &vector, 0)}
+		return schemas.Evidence{Detector: "forest", Rule: "forest." + r.name, Score: round(b.anomaly, 2)}
 	}
-	evidence.Summary = summarise(step, model, b)
-	return evidence
+	count := step.Subject.Count(r.counter, b.span)
+	return schemas.Evidence{Detector: r.detector, Rule: r.detector + "." + r.name, Score: round(float64(count/(count+b.threshold)), 2)}
+}
+
+// explain puts a breach into words and numbers, which is most of what a finding costs.
+func explain(evidence *schemas.Evidence, step *measure.Step, model *Model, b breach) {
+	vector := step.Subject.Vector()
+	if b.anomaly > 0 {
+		evidence.Reasons = model.attribute(&vector, b.rule.feature)
+	} else {
+		evidence.Reasons = []schemas.Reason{model.reason(b.rule.feature, &vector, 0)}
+	}
+	evidence.AgentFamily, evidence.Statuses = classify.Family(step.Event.Agent), statusMix(step.Subject, b.span)
+	evidence.Request, evidence.Summary = requestOf(step.Event), summarise(step, model, b)
 }
 
 // summarise says what was seen, why that is enough, and what is normal here.

@@ -202,8 +202,7 @@ func (j *Judge) updateHabits(tick int64) {
 	if site == nil {
 		return
 	}
-	browsers := site.Baseline.strangers(func(c measure.Cell) bool { return c&measure.AsBrowser != 0 })
-	referred := site.Baseline.strangers(func(c measure.Cell) bool { return c&measure.AsBrowser != 0 && c&measure.WithReferer != 0 })
+	browsers, referred := site.Baseline.browsers()
 	habits.Referers = j.Visitors >= minVisitors && j.Referred >= 0.5*j.Visitors || browsers >= 1 && referred >= 0.5*browsers
 
 	habits.Awaited = site.isRife(measure.RouteVisitorReloads, 0.02, tick)

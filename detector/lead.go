@@ -16,9 +16,11 @@ type Lead struct {
 	// Routes are those of the request that completed the evidence, and MainRoute is the subject's commonest.
 	Routes    measure.RouteKeys
 	MainRoute uint64
+	// Explain, if set, completes the evidence. It is valid until the screen's next step.
+	Explain func(*schemas.Evidence) `json:"-"`
 }
 
-func newLead(step *measure.Step, model *Model, b breach, shadow bool) Lead {
+func (sc *Screen) newLead(step *measure.Step, model *Model, b breach, shadow bool) Lead {
 	s, e := step.Subject, step.Event
 	if b.pursued {
 		step.Blame = blameFor(step)
@@ -32,13 +34,17 @@ func newLead(step *measure.Step, model *Model, b breach, shadow bool) Lead {
 		Proxied:   e.Proxy.IsValid(),
 		Traits:    traitsOf(step, b.rule),
 	}
-	if b.count > 0 {
-		f.Evidence = explainGate(step, b)
-	} else {
-		f.Evidence = explain(step, model, b)
+	lead := Lead{Finding: f, Key: s.Key, Routes: step.Routes, MainRoute: s.MainRoute}
+	switch lead.Evidence = evidenceOf(step, b); {
+	case b.count > 0:
+		lead.Evidence = explainGate(step, b)
+	case sc.Terse && !b.onPass:
+		lead.Explain = func(evidence *schemas.Evidence) { explain(evidence, step, model, b) }
+	default:
+		explain(&lead.Evidence, step, model, b)
 	}
-	describePasses(&f, step, b)
-	return Lead{Finding: f, Key: s.Key, Routes: step.Routes, MainRoute: s.MainRoute}
+	describePasses(&lead.Finding, step, b)
+	return lead
 }
 
 // SubjectOf names the subject that a step has counted for.

@@ -24,8 +24,6 @@ const (
 	settledMinutes = 5
 )
 
-type routeCounts [measure.NumRouteCounters]float32
-
 // route holds the windows of a route, a section or the whole site. Fields are exported for gob.
 type route struct {
 	// Name is set once the route is public.
@@ -45,16 +43,11 @@ type route struct {
 	CrowdedBy float32
 
 	Second int64
-	// Used has a bit for each counter that has ever counted. Most routes use a few, and the rest need no ageing.
-	Used uint32
 	// Burst and Recent are the 3-second and one-minute windows.
 	Burst, Recent routeCounts
 	// Baseline is a usual minute. It learns from Current when that minute ends.
 	Baseline, Current routeCounts
 }
-
-// This stops the build when the counters outgrow a route's Used.
-const _ uint32 = 1 << (measure.NumRouteCounters - 1)
 
 // routeTable holds a site's routes by key. Fields are exported for gob.
 type routeTable struct {
@@ -66,8 +59,8 @@ type routeTable struct {
 	// SurgedAt is the latest second in which a route had far more strangers than usual.
 	SurgedAt int64
 
-	// recent holds routes that were looked up lately. Most ticks ask for the same few, several times each.
-	recent [256]keyedRoute
+	// recent holds routes that were looked up lately. It grows with the table, and saves most look-ups in the map.
+	recent []keyedRoute
 }
 
 type keyedRoute struct {
@@ -77,7 +70,10 @@ type keyedRoute struct {
 
 // find gives a route, or nil.
 func (t *routeTable) find(key uint64) *route {
-	cached := &t.recent[key%uint64(len(t.recent))]
+	if len(t.recent) <= len(t.Routes) {
+		t.recent = make([]keyedRoute, 2<<bits.Len(uint(len(t.Routes))))
+	}
+	cached := &t.recent[key&uint64(len(t.recent)-1)]
 	if cached.key != key || cached.route == nil {
 		*cached = keyedRoute{key, t.Routes[key]}
 	}
@@ -89,10 +85,6 @@ func (t *routeTable) add(tally *measure.Tally, frozen bool, habits *measure.Habi
 	if t.Born == 0 || tally.Second < t.Born-60*settledMinutes {
 		t.Born = tally.Second
 	}
-	var counted uint32
-	for c := range tally.Counts {
-		counted |= min(tally.Counts[c], 1) << c
-	}
 	for level, key := range &tally.Routes {
 		r := t.find(key)
 		if r == nil {
@@ -102,18 +94,13 @@ func (t *routeTable) add(tally *measure.Tally, frozen bool, habits *measure.Habi
 		}
 		t.advance(r, tally.Second, frozen)
 		burst, minute := shortFades(r.Second - tally.Second)
-		r.Used |= counted
-		for rest := counted; rest != 0; rest &= rest - 1 {
-			c := bits.TrailingZeros32(rest)
-			count := float32(tally.Counts[c])
-			r.Burst[c] += count * burst
-			r.Recent[c] += count * minute
-			r.Current[c] += count
-			if c < int(measure.NumCells) && r.Recent[c] >= minLoadPerMinute+2*r.Baseline[c] {
-				t.SurgedAt = tally.Second
-			}
+		r.Burst.add(&tally.Counts, burst)
+		r.Recent.add(&tally.Counts, minute)
+		r.Current.add(&tally.Counts, 1)
+		if r.Recent[measure.RouteRequests] >= minLoadPerMinute && r.isSurgedBy(tally) {
+			t.SurgedAt = tally.Second
 		}
-		if counted&(1<<measure.RouteServerErrors|1<<measure.RouteVisitorReloads) != 0 {
+		if tally.Counts[measure.RouteServerErrors]|tally.Counts[measure.RouteVisitorReloads] != 0 {
 			r.noteMood()
 		}
 		r.Networks |= tally.Networks
@@ -125,6 +112,16 @@ func (t *routeTable) add(tally *measure.Tally, frozen bool, habits *measure.Habi
 			r.noteCrowd()
 		}
 	}
+}
+
+// isSurgedBy reports whether a tally has added to a kind of strangers of which the route has far more than usual.
+func (r *route) isSurgedBy(tally *measure.Tally) bool {
+	for cell := range measure.NumCells {
+		if tally.Counts[cell] > 0 && r.Recent[cell] >= minLoadPerMinute+2*r.Baseline[cell] {
+			return true
+		}
+	}
+	return false
 }
 
 // noteMood remembers what explains odd behaviour for longer than a window does: failures, and a crowd that waits.
@@ -198,12 +195,8 @@ func (t *routeTable) advance(r *route, second int64, frozen bool) {
 		r.Current = routeCounts{}
 	}
 	burst, minute := shortFades(second - r.Second)
-	for rest := r.Used; rest != 0; rest &= rest - 1 {
-		c := bits.TrailingZeros32(rest)
-		const floor = 1e-20
-		r.Burst[c] = r.Burst[c]*burst + floor
-		r.Recent[c] = r.Recent[c]*minute + floor
-	}
+	r.Burst.fade(burst)
+	r.Recent.fade(minute)
 	r.Second = second
 }
 
@@ -229,25 +222,21 @@ var idleFades = func() (fades [20*baselineMinutes + 1]float32) {
 // so an attack that creeps up teaches the baseline only slowly.
 func (t *routeTable) learn(r *route, minutes int64) {
 	age := max(r.Second/60-t.Born/60+1, 1)
-	step := 1 / float32(min(age, baselineMinutes))
-	idle := float32(1)
+	l := lesson{step: 1 / float32(min(age, baselineMinutes)), idle: 1, leeway: 10}
+	if age <= settledMinutes {
+		l.leeway = unbounded
+	}
+	if t.held(r.Second) {
+		l.kept = 1
+	}
 	switch {
 	case minutes == 1:
 	case age < baselineMinutes:
-		idle = float32(age) / float32(age+minutes-1)
+		l.idle = float32(age) / float32(age+minutes-1)
 	default:
-		idle = idleFades[min(minutes, int64(len(idleFades)))-1]
+		l.idle = idleFades[min(minutes, int64(len(idleFades)))-1]
 	}
-	for rest := r.Used; rest != 0; rest &= rest - 1 {
-		c := bits.TrailingZeros32(rest)
-		count := r.Current[c]
-		if most := 3*r.Baseline[c] + 10; count > most && age > settledMinutes {
-			count = most
-		}
-		if next := (r.Baseline[c]+step*(count-r.Baseline[c]))*idle + 1e-20; next > r.Baseline[c] || !t.held(r.Second) {
-			r.Baseline[c] = next
-		}
-	}
+	r.Baseline.learn(&r.Current, &l)
 }
 
 // noRoute is only ever read.
@@ -284,7 +273,7 @@ func (t *routeTable) makeRoom(second int64, habits *measure.Habits) {
 		ranking = append(ranking, ranked{use(key), key})
 	}
 	slices.SortFunc(ranking, func(a, b ranked) int { return cmp.Or(cmp.Compare(a.use, b.use), cmp.Compare(a.key, b.key)) })
-	clear(t.recent[:])
+	clear(t.recent)
 	for _, dropped := range ranking[:maxRoutes/2] {
 		if dropped.key != measure.SiteRoute {
 			delete(t.Routes, dropped.key)
@@ -314,14 +303,4 @@ func (r *route) extraVisitors() float32 {
 func (r *route) extraKnown() float32 {
 	known := func(c *routeCounts) float32 { return c[measure.RouteRequests] - c.strangers(anyCell) }
 	return known(&r.Recent) - known(&r.Baseline)
-}
-
-// strangers sums the requests of strangers over the cells that a test accepts.
-func (c *routeCounts) strangers(accept func(measure.Cell) bool) (sum float32) {
-	for cell := range measure.NumCells {
-		if accept(cell) {
-			sum += c[cell]
-		}
-	}
-	return sum
 }

@@ -31,14 +31,36 @@ const (
 
 // Screen tests subjects. It keeps its notes in the subjects themselves.
 type Screen struct {
+	// Terse leaves most of the evidence to [Lead.Explain].
+	Terse bool
+
 	forest, gate, flood config.Detector
 	// direct holds each rule's detector settings.
 	direct [len(rules)]config.Detector
 	// floors are the counts below which a rule cannot fire, for the least slack there is.
 	floors [len(rules)]thresholds
-	// watches are by counter, and watched are the counters that have rules.
+	// anyStep watches for all breaches, and bans for those that warrant a ban.
+	anyStep, bans watchList
+	// shadows says that some detector is in shadow.
+	shadows bool
+}
+
+// watchList has the watches by counter, and the counters that have one.
+type watchList struct {
 	watches [measure.NumCounters]watch
 	watched measure.Marks
+}
+
+func (l *watchList) add(index int, floors *thresholds) {
+	counter := rules[index].counter
+	w := &l.watches[counter]
+	for span, floor := range floors {
+		if w.rules == 0 || floor < w.floors[span] {
+			w.floors[span] = floor
+		}
+	}
+	w.rules |= 1 << index
+	l.watched.Set(counter, true)
 }
 
 // watch is the rules on one counter, with the lowest of their floors.
@@ -55,28 +77,34 @@ const _ ruleSet = 1 << (len(rules) - 1)
 
 // NewScreen makes a screen with the given settings.
 func NewScreen(settings config.Detectors) *Screen {
-	sc := &Screen{forest: settings.Forest, gate: settings.Gate, flood: settings.Flood}
+	sc := &Screen{forest: settings.Forest, gate: settings.Gate, flood: settings.Flood, shadows: settings.Forest.Mode == config.Shadow}
 	byName := map[string]config.Detector{"flood": settings.Flood, "scan": settings.Scan, "guess": settings.Guess, "slow": settings.Slow}
 	for i := range rules {
 		r := &rules[i]
-		w := &sc.watches[r.counter]
 		sc.direct[i] = byName[r.detector]
 		tolerance := float32(min(sc.direct[i].Tolerance, sc.forest.Tolerance))
-		for span := range measure.NumSpans {
-			floor := float32(1e30)
-			for _, count := range [...]float32{r.limit[span], r.challenge[span], r.ban[span], r.unusual[span]} {
-				if count > 0 {
-					floor = min(floor, count*tolerance*offenderSlack-roundingSlack)
-				}
-			}
-			if sc.floors[i][span] = floor; w.rules == 0 || floor < w.floors[span] {
-				w.floors[span] = floor
-			}
-		}
-		w.rules |= 1 << i
-		sc.watched.Set(r.counter, true)
+		sc.floors[i] = floorsOf(tolerance*offenderSlack, r.limit, r.challenge, r.ban, r.unusual)
+		sc.anyStep.add(i, &sc.floors[i])
+		// No slack lowers the count for a ban.
+		sc.bans.add(i, new(floorsOf(tolerance, r.ban)))
+		sc.shadows = sc.shadows || sc.direct[i].Mode == config.Shadow
 	}
 	return sc
+}
+
+// floorsOf gives the least count in each window that reaches a share of any of the thresholds.
+func floorsOf(share float32, all ...thresholds) (floors thresholds) {
+	// The margin is for sums that round differently.
+	const never, margin = 1e30, 0.01
+	for span := range floors {
+		floors[span] = never
+		for _, counts := range all {
+			if counts[span] > 0 {
+				floors[span] = min(floors[span], counts[span]*share-roundingSlack-margin)
+			}
+		}
+	}
+	return floors
 }
 
 // breach is a rule's count reaching a threshold.
@@ -128,7 +156,7 @@ func (sc *Screen) appendLeads(step *measure.Step, model *Model, found *hardest, 
 
 	record := &step.Subject.Record
 	if isNews(acting.level, &record.Level, &record.Second, step.Subject.Second) {
-		leads = append(leads, newLead(step, model, *acting, false))
+		leads = append(leads, sc.newLead(step, model, *acting, false))
 		if step.Subject.Gate.Doubted = leads[len(leads)-1].Forgeable; acting.level >= schemas.Challenge {
 			noteChallenge(step.Subject, *acting)
 		}
@@ -138,7 +166,7 @@ func (sc *Screen) appendLeads(step *measure.Step, model *Model, found *hardest, 
 		}
 	}
 	if isNews(shadow.level, &record.ShadowLevel, &record.ShadowSecond, step.Subject.Second) {
-		leads = append(leads, newLead(step, model, *shadow, true))
+		leads = append(leads, sc.newLead(step, model, *shadow, true))
 	}
 	return leads
 }
@@ -146,13 +174,17 @@ func (sc *Screen) appendLeads(step *measure.Step, model *Model, found *hardest, 
 // breaches tries every detector. Most steps break nothing, so breaches are filled in where they lie and not passed around.
 func (sc *Screen) breaches(step *measure.Step, model *Model, found *hardest) {
 	var unusual breach
-	for near := sc.near(step); near != 0; near &= near - 1 {
+	list := &sc.anyStep
+	if sc.awaitsBan(step) {
+		list = &sc.bans
+	}
+	for near := list.near(step); near != 0; near &= near - 1 {
 		i := bits.TrailingZeros64(uint64(near))
 		var direct breach
 		sc.test(i, step, model, &direct, &unusual)
 		found.keep(&direct, sc.direct[i].Mode)
 	}
-	if sc.forest.Mode != config.Off && found.acting.level < schemas.Challenge && step.Marks != 0 && sc.confirm(&unusual, step, model) {
+	if list == &sc.anyStep && sc.forest.Mode != config.Off && found.acting.level < schemas.Challenge && step.Marks != 0 && sc.confirm(&unusual, step, model) {
 		found.keep(&unusual, sc.forest.Mode)
 	}
 	if step.Event.Gate != "" && step.Kind != schemas.KindNetwork {
@@ -160,14 +192,20 @@ func (sc *Screen) breaches(step *measure.Step, model *Model, found *hardest) {
 	}
 }
 
+// awaitsBan reports whether only a direct ban would be news of a subject, as it is for most of an abuser's requests.
+// At a gate a lesser breach can lead to one.
+func (sc *Screen) awaitsBan(step *measure.Step) bool {
+	return justReported(step.Subject, schemas.Challenge) && !sc.shadows && step.Event.Gate == "" && step.Subject.Gate.Used == 0
+}
+
 // near gives the rules that a step has counted towards and may have broken. For most steps there are none.
-func (sc *Screen) near(step *measure.Step) (near ruleSet) {
+func (l *watchList) near(step *measure.Step) (near ruleSet) {
 	if justReported(step.Subject, schemas.Ban) {
 		return 0
 	}
-	for marks := step.Marks & sc.watched; marks != 0; marks &= marks - 1 {
-		if c := marks.First(); exceeds(&step.Subject.Counts[c], &sc.watches[c].floors) {
-			near |= sc.watches[c].rules
+	for marks := step.Marks & l.watched; marks != 0; marks &= marks - 1 {
+		if c := marks.First(); exceeds(&step.Subject.Counts[c], &l.watches[c].floors) {
+			near |= l.watches[c].rules
 		}
 	}
 	return near

@@ -25,7 +25,7 @@ func (sc *Screen) Weigh(step *measure.Step, model *Model, beyond schemas.Action)
 	if b.level <= beyond {
 		return b.level, nil
 	}
-	return b.level, new(newLead(new(*step), model, b, true))
+	return b.level, new(sc.newLead(new(*step), model, b, true))
 }
 
 // Flags reports whether the forest finds a client anomalous.

@@ -5,10 +5,15 @@ import (
 	"github.com/levee/levee/internal/prefetch"
 )
 
-// Expect starts to load a sender's entry in the index, some events before the sender is counted. It changes nothing.
+// Expect starts to load the entries of a sender and its network in the indexes, some events before the sender is counted.
+// It changes nothing.
 func (sh *Shard) Expect(sender measure.Key) {
-	x := &sh.senders.index
-	_, at := x.home(sender)
+	sh.senders.index.expect(sender)
+	sh.networks.index.expect(sender.Network())
+}
+
+func (x *index) expect(key measure.Key) {
+	_, at := x.home(key)
 	prefetch.Whole(&x.entries[at])
 }
 
@@ -25,5 +30,14 @@ func (sh *Shard) ExpectSoon(sender measure.Key) {
 	}
 	if slot < len(t.Chunks)*chunkStates {
 		prefetch.Whole(t.at(slot))
+	}
+}
+
+// expectSettling does both for the senders that wait to be profiled. On a busy site they have long left the cache.
+func (sh *Shard) expectSettling(waiting []settling) {
+	const soon, later = 1, 4
+	if len(waiting) > later {
+		sh.senders.index.expect(waiting[later].Key)
+		sh.ExpectSoon(waiting[soon].Key)
 	}
 }

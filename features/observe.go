@@ -34,6 +34,7 @@ type Observation struct {
 	post     bool
 	// number is the low bits of the last number in the path, and query of the query's hash. Each is 0 without one.
 	number, query uint16
+	queryNames    uint32
 	routes        measure.RouteKeys
 	// path hashes the method and path, and target the query as well.
 	path, target uint64
@@ -102,7 +103,7 @@ func (o *Observer) Observe(e *schemas.Event, site int, into *Observation) {
 	into.target = into.path
 	if e.Query != "" {
 		query := o.hash(e.Query)
-		into.target, into.query = mix(into.path, query), uint16(query)|1
+		into.target, into.query, into.queryNames = mix(into.path, query), uint16(query)|1, sumOfNames(e.Query)
 	}
 
 	into.agent = o.hash(e.Agent)
@@ -204,7 +205,7 @@ func (o *Observation) sample() measure.Sample {
 	e := o.Event
 	return measure.Sample{
 		Method: e.Method, Path: e.Path, MessageType: e.MessageType, Agent: e.Agent, TLSFingerprint: e.TLSFingerprint,
-		Routes: o.routes, Cell: o.cell(), Target: uint32(o.target), QueryNames: sumOfNames(e.Query), AgentHash: uint32(o.agent) | 1,
+		Routes: o.routes, Cell: o.cell(), Target: uint32(o.target), QueryNames: o.queryNames, AgentHash: uint32(o.agent) | 1,
 		Status: e.Status, Bytes: e.ResponseBytes,
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/levee/levee/internal/classify"
 	"github.com/levee/levee/internal/measure"
+	"github.com/levee/levee/internal/prefetch"
 	"github.com/levee/levee/schemas"
 )
 
@@ -65,6 +66,9 @@ func (q *settleQueue) note(s *state, o *Observation, step *measure.Step, overuse
 	}
 	if !queued {
 		entry.Entry = entry.Act
+		// The judge is the first on this goroutine to read the line.
+		prefetch.Text(entry.Act.Path)
+		prefetch.Text(entry.Act.Agent)
 	}
 }
 
@@ -75,13 +79,13 @@ func mayJoinCampaign(s *state, marks measure.Marks) bool {
 		isSuspectWrite(marks) && s.Count(measure.BlindPosts, measure.Quarter)+s.Count(measure.DeniedWrites, measure.Quarter) > manyPosts
 }
 
-// due yields and removes the entries whose time has come.
-func (q *settleQueue) due(tick int64) iter.Seq[*settling] {
-	return func(yield func(*settling) bool) {
+// due yields and removes the entries whose time has come, each with those behind it.
+func (q *settleQueue) due(tick int64) iter.Seq2[*settling, []settling] {
+	return func(yield func(*settling, []settling) bool) {
 		taken := 0
 		for taken < len(q.Entries) && (q.Entries[taken].Due <= tick || q.Entries[taken].Due > tick+settleTicks) {
 			taken++
-			if !yield(&q.Entries[taken-1]) {
+			if !yield(&q.Entries[taken-1], q.Entries[taken:]) {
 				break
 			}
 		}

@@ -238,7 +238,8 @@ func (sh *Shard) ForgetNetwork(site int, prefix netip.Prefix, until int64) {
 // EndTick profiles the senders that have had time to load their assets, and passes on each site's summary,
 // which is valid during the call. It reports whether senders are still waiting for a later tick.
 func (sh *Shard) EndTick(tick int64, habits func(site int) *measure.Habits, hand func(site int, summary *measure.Summary)) bool {
-	for entry := range sh.queue.due(tick) {
+	for entry, later := range sh.queue.due(tick) {
+		sh.expectSettling(later)
 		if s := sh.senders.find(entry.Key); s != nil && s.Pending == entry.Number {
 			s.Pending = 0
 			summary := sh.summaries.of(entry.Site)

@@ -42,6 +42,8 @@ type Set struct {
 	named     map[schemas.Subject][]*schemas.Decision
 	campaigns []*schemas.Decision
 	byID      map[string]*schemas.Decision
+	// allows counts the decisions that allow, of which most sets have none.
+	allows int
 }
 
 // NewSet makes an empty set.
@@ -57,14 +59,18 @@ func NewSet(exemptions *Exemptions) *Set {
 // Put adds a decision, or replaces the one with its id.
 func (s *Set) Put(d *schemas.Decision) {
 	s.Remove(d.ID)
-	s.byID[d.ID] = d
+	if s.byID[d.ID] = d; d.Action == schemas.Allow {
+		s.allows++
+	}
 	s.store(d.Subject, append(s.list(d.Subject), d))
 }
 
 // Remove drops a decision, if it is held.
 func (s *Set) Remove(id string) {
 	if d := s.byID[id]; d != nil {
-		delete(s.byID, id)
+		if delete(s.byID, id); d.Action == schemas.Allow {
+			s.allows--
+		}
 		s.store(d.Subject, slices.DeleteFunc(slices.Clone(s.list(d.Subject)), func(held *schemas.Decision) bool { return held == d }))
 	}
 }
@@ -241,6 +247,9 @@ func (s *Set) Spares(site string, sender schemas.Subject, at time.Time) bool {
 
 // Allows reports whether a person's allow covers a subject.
 func (s *Set) Allows(site string, subject schemas.Subject, at time.Time) bool {
+	if s.allows == 0 {
+		return false
+	}
 	for d := range s.Covering(subject) {
 		if d.Action == schemas.Allow && !d.Spares && HoldsOn(d, site) && at.Before(d.Expires) {
 			return true

@@ -216,6 +216,9 @@ const (
 	NumRouteCounters
 )
 
+// RouteLanes rounds the route counters up to whole vectors of four.
+const RouteLanes = (int(NumRouteCounters) + 3) &^ 3
+
 // Tally counts one second of a route's traffic. Tallies merge by addition.
 type Tally struct {
 	Routes RouteKeys
@@ -226,7 +229,7 @@ type Tally struct {
 	Networks uint64
 	// Agent hashes one stranger's agent, or is 0.
 	Agent  uint32
-	Counts [NumRouteCounters]uint32
+	Counts [RouteLanes]uint32
 	// Users counts the uses that passed each milestone.
 	Users [NumMilestones]uint32
 }

@@ -29,6 +29,9 @@ type Options struct {
 	Verify func(netip.Addr) crawlers.Status
 	// Rollups has outcomes carry pages of traffic, enforcement and vectors. A court and its shares must agree on it.
 	Rollups bool
+	// Backlog suits a [Core] to reading old logs at full speed. It decides the same, but its outcomes may leave out
+	// the findings that change nothing, and another goroutine readies its memory.
+	Backlog bool
 	// Labelled, if set, overrules the detectors on whether the roll-ups count a request as a suspect's.
 	Labelled func(e *schemas.Event) (abusive, known bool)
 	// Origin sets those pages apart from another levee's in the same audit. All workers of a fleet have the same one.

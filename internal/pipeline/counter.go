@@ -90,7 +90,7 @@ func newCounter(settings *config.Config, options Options, set *match.Set, court 
 	c.models, c.observer = make([]*detector.Model, len(c.hosts.names)), features.NewObserver(c.seed)
 	c.samples = make([]siteSample, len(c.hosts.names))
 	c.lottery = rollout.NewLottery(options.Secret)
-	arena, subjects := new(features.Arena), settings.Subjects()
+	arena, subjects := &features.Arena{Ahead: options.Backlog}, settings.Subjects()
 	for i := range c.shards {
 		c.shards[i].Shard = features.NewShard(len(c.hosts.names), subjects/NumShards, arena)
 	}
@@ -226,7 +226,7 @@ func (c *counter) check(step *measure.Step, site int) {
 
 func (c *counter) refer(step *measure.Step, site int, exemptions *match.Exemptions) {
 	for i := range c.leads {
-		facts := actions.Facts{Unchecked: c.awaitsDNS(step.Event, step.Claim)}
+		facts := actions.Facts{Unchecked: c.awaitsDNS(step.Event, step.Claim), Explain: c.leads[i].Explain}
 		facts.Exempt = exemptions.OfEvent(step.Event)
 		c.noteVector(site, c.leads[i].Subject, step.Subject, c.leads[i].Rule)
 		c.court.review(site, &c.leads[i], step.Event.Sender(), facts)

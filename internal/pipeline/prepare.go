@@ -54,9 +54,13 @@ func (c *Core) ProcessPrepared(p *Prepared) schemas.Action {
 		if sender := soon.observation.Sender; !soon.sameSender {
 			c.counter.shards[sender.Shard(NumShards)].ExpectSoon(sender)
 		}
-		if later := soon.ahead; later != nil && !later.sameSender {
-			sender := later.observation.Sender
-			c.counter.shards[sender.Shard(NumShards)].Expect(sender)
+		if later := soon.ahead; later != nil {
+			if sender := later.observation.Sender; !later.sameSender {
+				c.counter.shards[sender.Shard(NumShards)].Expect(sender)
+			}
+			if later.ahead != nil {
+				prefetch.Whole(later.ahead)
+			}
 		}
 	}
 	return c.process(&p.observation)

@@ -76,6 +76,7 @@ func (c *counter) exemptionsOf(settings *config.Config) *match.Exemptions {
 func (c *counter) equip() error {
 	settings := c.given.With(c.directive.Policy)
 	c.set.Exemptions, c.screen, c.trials = c.exemptionsOf(settings), detector.NewScreen(settings.Detectors), nil
+	c.screen.Terse = c.options.Backlog && len(c.directive.Trials) == 0
 	incumbent := side{screen: c.screen, exemptions: c.set.Exemptions}
 	both, tried := [...]side{incumbent, incumbent}, c.given.With(c.directive.Candidate)
 	if c.directive.Candidate != nil {

@@ -1,10 +1,13 @@
 package pipeline
 
 import (
+	"reflect"
 	"slices"
 	"testing"
 	"time"
 
+	"github.com/levee/levee/actions"
+	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/sim"
 	"github.com/levee/levee/schemas"
 )
@@ -93,5 +96,30 @@ func TestKnownSendersCostNoAllocation(t *testing.T) {
 	})
 	if allocations != 0 || verdict != schemas.Ban {
 		t.Errorf("%v allocations for %d events, and the scanner met %s", allocations, len(events), verdict)
+	}
+}
+
+func TestShortcutsChangeNothingButTheFindingsThatAreNoted(t *testing.T) {
+	t.Parallel()
+	events := eventsOf(world(1, sim.Readers, sim.Scanner, sim.Guesser, sim.Flood))
+	run := func(settings *config.Config, options Options) (entries []actions.Entry, noted int) {
+		core := NewCore(settings, options)
+		for i := range events {
+			core.Process(&events[i])
+		}
+		all := core.Take().Entries
+		entries = slices.DeleteFunc(slices.Clone(all), func(e actions.Entry) bool { return e.Kind == schemas.AuditFinding })
+		return entries, len(all) - len(entries)
+	}
+	// With any detector in shadow, even one that finds nothing here, a screen tries every rule on a challenged subject.
+	want, noted := run(enforcing(func(c *config.Config) { c.Detectors.Slow.Mode = config.Shadow }), Options{})
+	if noted == 0 || !slices.ContainsFunc(want, func(e actions.Entry) bool { return e.Decision.Action == schemas.Ban }) {
+		t.Fatal("the traffic leads to no ban, or to no finding that changes nothing")
+	}
+	if got, still := run(enforcing(), Options{}); still != noted || !reflect.DeepEqual(got, want) {
+		t.Errorf("watching only for bans gave %d entries and %d findings, want the same %d and %d", len(got), still, len(want), noted)
+	}
+	if got, fewer := run(enforcing(), Options{Backlog: true}); fewer >= noted || !reflect.DeepEqual(got, want) {
+		t.Errorf("a backlog gave %d entries and %d findings, want the same %d and fewer than %d", len(got), fewer, len(want), noted)
 	}
 }

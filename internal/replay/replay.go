@@ -72,6 +72,7 @@ func (r *Result) alert(text string, at time.Time) {
 // Run replays the input. The core uses no clock, network or data folder, so the same input always gives the same results.
 // After an error, the Result covers what was read until then.
 func Run(ctx context.Context, job Job, sink Sink) (Result, error) {
+	job.Options.Backlog = true
 	core, err := NewCore(job.Settings, job.Options)
 	if err != nil {
 		return Result{}, err
