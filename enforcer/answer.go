@@ -103,4 +103,5 @@ func (x *exchange) answered() {
 // learn tells the parts that protect the origin.
 func (x *exchange) learn(a *answer) {
 	x.leaveOrigin()
+	x.tellBreakers(a)
 }

@@ -55,6 +55,7 @@ type Gate struct {
 	log        throttledLog
 	notices    noticeBudget
 	admission  admissionState
+	breaking   breaking
 
 	verdictTimes *timing.Histogram
 
@@ -106,6 +107,7 @@ func New(o Options) (*Gate, error) {
 	if g.syncer != nil {
 		g.workers.Go(func() { g.syncer.Run(ctx, o.Now, g.sharingChanged) })
 	}
+	g.prepareBreakers(ctx)
 	g.workers.Go(func() { g.sweep(ctx) })
 	return g, nil
 }
@@ -121,6 +123,9 @@ func (g *Gate) useRedis() error {
 		return err
 	}
 	g.syncer, g.closers = limit.NewSyncer(g.limiter, board), append(g.closers, board)
+	if err := g.connectBreakers(connection); err != nil {
+		return err
+	}
 	claims, err := redisclaims.New(connection)
 	if err != nil {
 		return err
@@ -161,6 +166,7 @@ func (g *Gate) Reload(fresh Policy) error {
 	next.paused = next.enforcingNothing()
 	g.applyAdmission(next)
 	g.policy.Store(next)
+	g.startBreakers(next)
 	if old != nil && old.tokens != nil && old.tokens != next.tokens {
 		old.tokens.Close()
 	}

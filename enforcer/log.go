@@ -27,12 +27,14 @@ const (
 	incompleteCheck
 	serverTrouble
 	unreadVisitors
+	breakersAlone
 )
 
 var troubles = [...]string{
 	panicked:         "the gate panicked, and let the request through",
 	lostEvents:       "the gate lost a batch of events",
 	redisAway:        "the gate cannot reach Redis, and counts quotas alone",
+	breakersAlone:    "the gate cannot share its breakers through Redis, and works them alone",
 	staleKeys:        "the gate cannot refresh the JWT keys, and keeps those it has",
 	staleCertificate: "the gate keeps its old TLS certificate",
 	challengeTrouble: "the gate took a challenge's answer without a full check",

@@ -36,6 +36,7 @@ func (g *Gate) Middleware(next http.Handler) http.Handler {
 		if !v.refuses() && !v.exempt {
 			x.takePlaces(&v)
 		}
+		x.passBreakers(&v)
 		r = x.admit(r, &v)
 		if v.refuses() && (x.standIn(w, r, &v) || g.refuse(w, &x.request, &v)) {
 			x.event.Status = v.status()
@@ -65,6 +66,7 @@ type exchange struct {
 	reported bool
 	wait     originWait
 	place    originPlace
+	passage  *passage
 }
 
 // takePlaces refuses a request whose address or user has too many in flight.
@@ -89,6 +91,7 @@ func (x *exchange) release() {
 	x.places[0].Release()
 	x.places[1].Release()
 	x.leaveOrigin()
+	x.leaveBreakers()
 }
 
 // pass reports the request when it ends, as a gateway's log does, and also when the handler panics.
@@ -112,7 +115,9 @@ func (x *exchange) pass(w http.ResponseWriter, r *http.Request, next http.Handle
 		}
 	}()
 	x.event.RequestBytes = max(r.ContentLength, 0)
-	next.ServeHTTP(w, x.awaitAnswer(r))
+	timed := x.awaitAnswer(r)
+	x.beginBreakers()
+	next.ServeHTTP(w, timed)
 	unanswered = http.StatusOK
 }
 

@@ -74,6 +74,8 @@ type Policy struct {
 	PerAddress, PerUser int
 	// Admission caps the requests of all clients together.
 	Admission Admission
+	// Breakers spare an origin that is failing.
+	Breakers []Breaker
 
 	Challenge Challenge
 	// Contact is shown with every refusal: a mail address, a URL or any text.

@@ -37,6 +37,7 @@ type policy struct {
 	// watchesOrigin says that some part needs each [answer].
 	watchesOrigin bool
 	admission     admissionTerms
+	breakers      fuses
 
 	// tokens is nil without a JWT key. It and challenger have a memory, so they outlive a reload that leaves their terms alone.
 	tokens     *token.Verifier
@@ -87,6 +88,9 @@ func (g *Gate) compile(from *Policy, old *policy) (*policy, error) {
 		return nil, err
 	}
 	if err := p.useAdmission(&from.Admission); err != nil {
+		return nil, err
+	}
+	if err := g.useBreakers(p, from.Breakers, old); err != nil {
 		return nil, err
 	}
 	if from.Trial != nil {

@@ -104,12 +104,12 @@ func (g *Gate) newServer(handler http.Handler, o *Server) (*http.Server, error) 
 		})
 	}
 	pace := stall.Pace{Patience: cmp.Or(o.BodyTimeout, 30*time.Second), BytesPerSecond: cmp.Or(o.MinBodyRate, 200)}
-	headerTimeout := cmp.Or(o.HeaderTimeout, 10*time.Second)
+	headerTimeout, idleTimeout := cmp.Or(o.HeaderTimeout, 10*time.Second), cmp.Or(o.IdleTimeout, 2*time.Minute)
 	return &http.Server{
 		Handler: stall.Guard(handler, pace, isStream), ErrorLog: g.serverLog(), MaxHeaderBytes: maxHeaderBytes,
-		ReadHeaderTimeout: headerTimeout, IdleTimeout: cmp.Or(o.IdleTimeout, 2*time.Minute),
+		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout,
 		ConnState: func(c net.Conn, state http.ConnState) {
-			if stall.HeaderCutOff(c, state) {
+			if g.noteIdle(c, state, idleTimeout); stall.HeaderCutOff(c, state) {
 				g.headerStalled(c, headerTimeout)
 			}
 		},

@@ -52,6 +52,8 @@ type Stats struct {
 	// Sharing says that counts are being shared through Redis, and Gates among how many, this one included.
 	Sharing bool
 	Gates   int
+	// Breakers are in the policy's order.
+	Breakers []BreakerStats
 }
 
 // Durations is a histogram.
@@ -98,6 +100,7 @@ func (g *Gate) Stats() Stats {
 		UnreadVisitors: c.unreadVisitors.Load(), Gates: 1,
 		VerdictTimes: Durations(g.verdictTimes.Read()), MaxDecisions: cmp.Or(g.options.MaxDecisions, defaultMaxDecisions), MaxEventsQueued: outbox.MaxEvents,
 	}
+	s.Breakers = g.breakerStats()
 	for i, outcome := range outcomes {
 		s.Outcomes[outcome] = c.outcomes[i].Load()
 	}

@@ -1,0 +1,225 @@
+package enforcer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/levee/levee/enforcer/internal/breaker"
+	"github.com/levee/levee/internal/classify"
+	"github.com/levee/levee/internal/match"
+	"github.com/levee/levee/schemas"
+)
+
+const maxBreakers, maxBreakerName, maxRampSteps = 64, 64, 16
+
+// Breaker answers requests with 503 while the origin fails them or is slow. Each zero value means the default.
+type Breaker struct {
+	// Name is unique. The state outlives a reload under the same name, and is shared with the gates that have that name too.
+	Name string
+	// Sites, Routes, Methods and MessageTypes are filters as in a [Quota], and make this the breaker of a route or a flow.
+	// A request meets the first of those that it fits. It also meets the breaker without filters, which is the upstream's.
+	Sites, Routes, Methods, MessageTypes []string
+	// SlowRoutes may take any time, as long polls and exports do. Their failures still count.
+	SlowRoutes []string
+
+	// It opens when FailureRate (0.5) of at least MinRequests (20) fail, or when their 95th percentile is beyond Latency (2 seconds).
+	FailureRate float64
+	MinRequests int
+	Latency     time.Duration
+	// Window (10 seconds) is what it looks at, and up to six times as much where it takes that to find MinRequests.
+	Window time.Duration
+	// OpenFor (5 seconds) is the time before each probe.
+	OpenFor time.Duration
+	// Ramp (1, 5, 10, 50) is how many requests pass at once after that, each number for RampStep (a second). The probe is its 1.
+	Ramp     []int
+	RampStep time.Duration
+
+	// Tighten (0.5) multiplies the quotas of its requests, and idle timeouts, until it has closed again. 1 leaves them alone.
+	Tighten float64
+	// SubjectFailureRate (half of FailureRate), of half of MinRequests, opens the breaker that a suspect has to itself,
+	// as has a client that keeps being limited.
+	SubjectFailureRate float64
+}
+
+// BreakerStats describe a [Breaker].
+type BreakerStats struct {
+	Name  string
+	State schemas.BreakerState
+	// Since is when it last closed or ceased to be closed, and zero before that.
+	Since time.Time
+	// Clients is how many it holds back when it has heard from no others, and otherwise 0.
+	Clients int
+	// Concurrency is what its ramp lets through this gate now.
+	Concurrency int
+	// Forced is the order that holds it open or closed, if one does.
+	Forced *schemas.BreakerOrder
+	// Opens counts the times that it ceased to be closed. WouldRefuse counts the requests that passed only because nothing was enforced.
+	Opens, Refused, WouldRefuse uint64
+	// SubjectsOpen is how many clients' own breakers are not closed, and SubjectsRefused counts what those refused.
+	SubjectsOpen    int
+	SubjectsRefused uint64
+	// Shared says that the state is being shared through Redis.
+	Shared bool
+}
+
+// fuse is a [Breaker] made ready for requests.
+type fuse struct {
+	Breaker
+	terms, ownTerms breaker.Terms
+	*fuseState
+}
+
+// fuseState outlives a reload.
+type fuseState struct {
+	circuit                          *breaker.Circuit
+	own                              breaker.Own
+	refused, wouldRefuse, ownRefused atomic.Uint64
+}
+
+// fuses are a policy's breakers.
+type fuses struct {
+	all []*fuse
+	// upstream is the one without filters, or nil.
+	upstream *fuse
+}
+
+func (f *fuses) named(name string) *fuse {
+	if i := slices.IndexFunc(f.all, func(f *fuse) bool { return f.Name == name }); i >= 0 {
+		return f.all[i]
+	}
+	return nil
+}
+
+// useBreakers changes nothing that is running. [Gate.startBreakers] does, once the whole policy has been accepted.
+func (g *Gate) useBreakers(p *policy, from []Breaker, old *policy) error {
+	if len(from) > maxBreakers {
+		return fmt.Errorf("there are %d breakers, and at most %d can be", len(from), maxBreakers)
+	}
+	var problems []error
+	for i := range from {
+		f := newFuse(&from[i])
+		if err := cmp.Or(f.checkPlace(p), f.checkNumbers()); err != nil {
+			problems = append(problems, fmt.Errorf("breaker %.80q: %w", f.Name, err))
+			continue
+		}
+		if old != nil && old.breakers.named(f.Name) != nil {
+			f.fuseState = old.breakers.named(f.Name).fuseState
+		} else {
+			f.fuseState = &fuseState{circuit: breaker.New(f.terms, func(c breaker.Change) { g.breakerChanged(f.Name, &c) })}
+		}
+		if p.breakers.all, p.watchesOrigin = append(p.breakers.all, f), true; !f.filters() {
+			p.breakers.upstream = f
+		}
+	}
+	return errors.Join(problems...)
+}
+
+func newFuse(from *Breaker) *fuse {
+	f := &fuse{Breaker: *from}
+	for _, list := range [...]*[]string{&f.Sites, &f.Routes, &f.Methods, &f.MessageTypes, &f.SlowRoutes} {
+		*list = slices.Clone(*list)
+	}
+	if f.Ramp, f.Tighten = slices.Clone(f.Ramp), cmp.Or(f.Tighten, 0.5); len(f.Ramp) == 0 {
+		f.Ramp = []int{1, 5, 10, 50}
+	}
+	f.terms = breaker.Terms{
+		FailureRate: cmp.Or(f.FailureRate, 0.5), MinRequests: cmp.Or(f.MinRequests, 20), Latency: cmp.Or(f.Latency, 2*time.Second),
+		Window: cmp.Or(f.Window, 10*time.Second), OpenFor: cmp.Or(f.OpenFor, 5*time.Second), Step: cmp.Or(f.RampStep, time.Second), Ramp: f.Ramp,
+	}
+	if f.Ramp[0] == 1 {
+		f.terms.Ramp = f.Ramp[1:]
+	}
+	f.ownTerms = f.terms
+	f.ownTerms.FailureRate, f.ownTerms.MinRequests, f.ownTerms.Ramp = cmp.Or(f.SubjectFailureRate, f.terms.FailureRate/2), (f.terms.MinRequests+1)/2, nil
+	return f
+}
+
+func (f *fuse) filters() bool {
+	return len(f.Sites)+len(f.Routes)+len(f.Methods)+len(f.MessageTypes) > 0
+}
+
+func (f *fuse) checkPlace(p *policy) error {
+	switch {
+	case f.Name == "" || len(f.Name) > maxBreakerName || p.breakers.named(f.Name) != nil:
+		return fmt.Errorf("needs a name of its own, of at most %d bytes", maxBreakerName)
+	case !f.filters() && p.breakers.upstream != nil:
+		return fmt.Errorf("needs a filter, since %q is the upstream's breaker already", p.breakers.upstream.Name)
+	case max(len(f.Routes), len(f.SlowRoutes)) > maxRoutes:
+		return fmt.Errorf("has more than %d routes", maxRoutes)
+	}
+	for _, name := range f.Sites {
+		if !slices.ContainsFunc(p.sites, func(s site) bool { return s.name == name }) {
+			return fmt.Errorf("no site is named %.80q", name)
+		}
+	}
+	for _, route := range slices.Concat(f.Routes, f.SlowRoutes) {
+		if err := classify.CheckPattern(route); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *fuse) checkNumbers() error {
+	t := &f.terms
+	isShare := func(x float64) bool { return x > 0 && x <= 1 }
+	switch {
+	case !isShare(t.FailureRate) || !isShare(f.ownTerms.FailureRate) || !isShare(f.Tighten):
+		return errors.New("the failure rates and the tightening must be above 0 and at most 1")
+	case t.MinRequests < 1:
+		return errors.New("the least number of requests must be positive")
+	case min(t.Latency, t.Window, t.OpenFor, t.Step) < time.Millisecond || max(t.Latency, t.Window, t.OpenFor, t.Step) > time.Hour:
+		return errors.New("each of its times must be from a millisecond to an hour")
+	case len(f.Ramp) > maxRampSteps || f.Ramp[0] < 1 || !slices.IsSorted(f.Ramp) || slices.Max(f.Ramp) > 1e6:
+		return fmt.Errorf("the ramp must be up to %d numbers from 1 to 1,000,000, none lower than the one before", maxRampSteps)
+	}
+	return nil
+}
+
+func (f *fuse) fits(q *request, m *match.Request) bool {
+	e := &q.event
+	if len(f.Sites) > 0 && !slices.Contains(f.Sites, q.site.name) || len(f.MessageTypes) > 0 && !slices.Contains(f.MessageTypes, e.MessageType) ||
+		len(f.Methods) > 0 && !slices.ContainsFunc(f.Methods, func(want string) bool { return isMethod(want, e.Method) }) {
+		return false
+	}
+	return len(f.Routes) == 0 || isOnAny(f.Routes, m)
+}
+
+func isOnAny(routes []string, m *match.Request) bool {
+	return slices.ContainsFunc(routes, func(pattern string) bool {
+		literal, resolved := m.Readings()
+		return classify.MatchPattern(pattern, resolved) || literal != resolved && classify.MatchPattern(pattern, literal)
+	})
+}
+
+// met gives a request's breakers: its flow's, and then the upstream's. Either may be nil.
+func (f *fuses) met(q *request, m *match.Request) [2]*fuse {
+	for _, flow := range f.all {
+		if flow != f.upstream && flow.fits(q, m) {
+			return [2]*fuse{flow, f.upstream}
+		}
+	}
+	return [2]*fuse{nil, f.upstream}
+}
+
+// calm reports that all are closed, which spares a request the matching.
+func (f *fuses) calm() bool {
+	return !slices.ContainsFunc(f.all, func(f *fuse) bool { return !f.circuit.Calm() })
+}
+
+func (g *Gate) breakerStats() (stats []BreakerStats) {
+	now := g.options.Now()
+	for _, f := range g.policy.Load().breakers.all {
+		s := f.circuit.Status(now)
+		stats = append(stats, BreakerStats{
+			Name: f.Name, State: s.State, Since: s.Since, Clients: s.Clients, Concurrency: s.Concurrency, Forced: s.Forced, Opens: s.Opens,
+			Refused: f.refused.Load(), WouldRefuse: f.wouldRefuse.Load(), SubjectsOpen: f.own.Open(), SubjectsRefused: f.ownRefused.Load(),
+			Shared: g.breaking.shared.Load(),
+		})
+	}
+	return stats
+}
