@@ -108,6 +108,9 @@ func (l limits) key(r *reader, first int) cause {
 	if err != nil {
 		return jsonSyntax
 	}
+	if bytes.IndexByte(name, 0) >= 0 {
+		return jsonEncoding // A parser in C ends the key there.
+	}
 	hash := foldedHash(name)
 	if slices.Contains(r.keys[first:], hash) {
 		return jsonDuplicate

@@ -37,6 +37,7 @@ var jsonCases = map[string]string{
 	"{\"\xc0\xaf\":1}":               "refuse json_encoding",
 	`{"a":"\ud83d"}`:                 "refuse json_syntax",
 	" {} \r\n":                       "pass",
+	`{"sdp\u0000":""}`:               "refuse json_encoding",
 	`{}{}`:                           "refuse json_trailing",
 	`{} x`:                           "refuse json_trailing",
 	"{}\x00":                         "refuse json_trailing",
@@ -63,10 +64,11 @@ func TestJSONLimits(t *testing.T) {
 }
 
 func TestWhatIsNotJSONPassesOnlyIfNamed(t *testing.T) {
-	strict, lenient := checker(t, payload.Options{}), checker(t, payload.Options{PassTexts: []string{"ping"}, PassBinary: true})
-	expect(t, strict, "ping", "refuse json_syntax")
-	expect(t, lenient, "ping", "pass")
-	expect(t, lenient, "ping2", "refuse json_syntax")
+	strict, lenient := checker(t, payload.Options{}), checker(t, payload.Options{PassTexts: []string{"hb"}, PassBinary: true})
+	expect(t, strict, "PING", "pass")
+	expect(t, strict, "hb", "refuse json_syntax")
+	expect(t, lenient, "hb", "pass")
+	expect(t, lenient, "hb2", "refuse json_syntax")
 	binary := enforcer.Message{Binary: true, Data: []byte(nested(11))}
 	if got, _ := outcome(t, strict, binary); got != "refuse json_depth" {
 		t.Errorf("a binary frame got round the limits: %s", got)

@@ -4,7 +4,7 @@ package payload
 type Options struct {
 	// MaxDepth bounds the nesting of objects and arrays, by default 10, and MaxKeys the keys of each object, by default 50.
 	MaxDepth, MaxKeys int
-	// PassTexts are whole messages that pass unchecked, such as a "ping" that is not JSON.
+	// PassTexts are whole messages that pass unchecked, whatever their case. The default is "ping" and "pong", which are not JSON.
 	PassTexts []string
 	// PassBinary lets binary messages pass unchecked. Otherwise they must be JSON too, since many servers read both kinds alike.
 	PassBinary bool
@@ -12,7 +12,7 @@ type Options struct {
 	// A message must satisfy all Schemas and Rules that fit its type.
 	Schemas []Schema
 	Rules   []Rule
-	// MaxCost bounds the work of each rule on one message, in CEL's units. The default is 20,000.
+	// MaxCost bounds the work of each rule on one message, in CEL's units. The default is 10,000.
 	MaxCost int
 
 	SDP        SDP

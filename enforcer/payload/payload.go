@@ -5,6 +5,7 @@
 package payload
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -53,7 +54,7 @@ func (c cause) fault(rule string) *enforcer.MessageError {
 const (
 	mostDepth   = 100
 	mostKeys    = 1000
-	mostCost    = 1_000_000
+	mostCost    = 100_000
 	mostEntries = 64
 )
 
@@ -72,9 +73,9 @@ func New(o Options) (*Checker, error) {
 	var m mistakes
 	c := &Checker{
 		limits:    limits{depth: m.number("max_depth", o.MaxDepth, 10, mostDepth), keys: m.number("max_keys", o.MaxKeys, 50, mostKeys)},
-		passTexts: slices.Clone(o.PassTexts), passBinary: o.PassBinary,
+		passTexts: slices.Clone(orElse(o.PassTexts, "ping", "pong")), passBinary: o.PassBinary,
 		schemas: compileSchemas(o.Schemas, &m),
-		rules:   compileRules(o.Rules, m.number("max_cost", o.MaxCost, 20_000, mostCost), &m),
+		rules:   compileRules(o.Rules, m.number("max_cost", o.MaxCost, 10_000, mostCost), &m),
 	}
 	if !o.SDP.Skip {
 		c.signalling = newSignalling(&o.SDP, &o.Candidates, &m)
@@ -87,7 +88,7 @@ func New(o Options) (*Checker, error) {
 
 // CheckMessage returns nil or an [*enforcer.MessageError].
 func (c *Checker) CheckMessage(m enforcer.Message) error {
-	if m.Binary && c.passBinary || slices.ContainsFunc(c.passTexts, func(text string) bool { return text == string(m.Data) }) {
+	if m.Binary && c.passBinary || slices.ContainsFunc(c.passTexts, func(text string) bool { return bytes.EqualFold([]byte(text), m.Data) }) {
 		return nil
 	}
 	if why := c.limits.check(m.Data); why != "" {
@@ -125,8 +126,8 @@ func (c *Checker) checkContent(m *enforcer.Message) *enforcer.MessageError {
 		if !r.fits(m) {
 			continue
 		}
-		// A rule that errs must not shield the sender from a later one that it breaks.
-		if why := r.check(variables); why == ruleBroken {
+		// A rule that errs must not shield the sender from a later one that it breaks. One that ran out of cost has taken enough time.
+		if why := r.check(variables); why == ruleBroken || why == ruleCost {
 			return why.fault(r.name)
 		} else if why != "" && undecided == nil {
 			undecided = why.fault(r.name)

@@ -93,6 +93,7 @@ func (r rule) check(variables map[string]any) cause {
 
 // sizedCosts charges for the work that CEL counts as one step: calls on values whose type it did not know
 // when it compiled them, as are all of a message's, and comparisons of what lies deep in lists and maps.
+// It charges less for contains, which CEL prices too high to search a large description once.
 type sizedCosts struct{}
 
 func (sizedCosts) CallCost(function, overload string, args []ref.Val, _ ref.Val) *uint64 {
@@ -102,7 +103,7 @@ func (sizedCosts) CallCost(function, overload string, args []ref.Val, _ ref.Val)
 		return new(weight(args[1]))
 	case compares && isContainer(args[0]) && isContainer(args[1]):
 		return new(weight(args[0]) + weight(args[1]))
-	case compares || overload == "" || function == overloads.Size:
+	case compares || overload == "" || function == overloads.Size || function == overloads.Contains:
 		cost := uint64(1)
 		for _, arg := range args {
 			if arg.Type() == types.StringType {
