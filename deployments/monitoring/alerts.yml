@@ -154,6 +154,14 @@ groups:
           summary: "The gates refuse {{ $value | humanizePercentage }} of all requests, though no incident is open."
           action: "Look at the dashboard's outcomes for a quota that is too tight, or in the console for a wide ban. levee pause lets everyone through."
 
+      - alert: LeveeOriginOverloaded
+        expr: sum by (job) (rate(levee_gate_requests_total{outcome="shed"}[2m])) / sum by (job) (rate(levee_gate_requests_total[2m])) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The gates keep shedding {{ $value | humanizePercentage }} of all requests, because the origin has no place for them."
+          action: "Give the origin more capacity, or find what has slowed it. If it has some to spare, raise gate.admission.in_flight."
+
       - alert: LeveePaused
         expr: levee_paused == 1
         for: 1h

@@ -177,6 +177,15 @@ tests:
       - {eval_time: 45m, expr: 'count(ALERTS{alertname="LeveeBansWaiting", alertstate="firing"})', exp_samples: []}
       - {eval_time: 55m, expr: 'count(ALERTS{alertname="LeveeBansWaiting", alertstate="firing"})', exp_samples: [{value: 1}]}
 
+  - name: LeveeOriginOverloaded
+    interval: 1m
+    input_series:
+      - {series: 'levee_gate_requests_total{job="levee", instance="a", outcome="allowed"}', values: 0+1000x40}
+      - {series: 'levee_gate_requests_total{job="levee", instance="a", outcome="shed"}', values: 0+50x20 1100+100x19}
+    promql_expr_test:
+      - {eval_time: 20m, expr: 'count(ALERTS{alertname="LeveeOriginOverloaded", alertstate="firing"})', exp_samples: []}
+      - {eval_time: 35m, expr: 'count(ALERTS{alertname="LeveeOriginOverloaded", alertstate="firing"})', exp_samples: [{value: 1}]}
+
   - name: LeveeGateFailsOpen
     interval: 1m
     input_series:

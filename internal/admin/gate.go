@@ -32,6 +32,8 @@ type Gate struct {
 	ConnectionsRefused uint64                         `json:"connections_refused"`
 	UpstreamFailures   uint64                         `json:"upstream_failures"`
 
+	Admission *Admission `json:"admission,omitempty"`
+
 	Decisions        int    `json:"decisions"`
 	DecisionsRefused uint64 `json:"decisions_refused"`
 	KeysEvicted      uint64 `json:"keys_evicted"`
@@ -136,6 +138,7 @@ func (m emitter) gate(g *Gate) {
 	emit("unread_visitor_pages_total", "Pages of established visitors that were made with another secret.", g.UnreadVisitors)
 	emit("peers", "Gates that share quotas, this one included.", uint64(g.Gates))
 	m.emit("gate_sharing", "1 while quotas are shared through Redis.", oneIf(g.Sharing))
+	m.admission(g.Admission)
 }
 
 func (m emitter) enforcers(s *Status) {

@@ -20,6 +20,7 @@ type Gate struct {
 	Connections    GateConnections `yaml:"connections" restart:"true" doc:"Caps and deadlines of the reverse proxy."`
 	Identity       GateIdentity    `yaml:"identity" doc:"How the gate learns who sent a request."`
 	Quotas         []Quota         `yaml:"quotas" doc:"Rate limits. A request must be within all that it fits."`
+	Admission      GateAdmission   `yaml:"admission" doc:"A cap on the requests at the origin, with priorities and fallbacks. It needs the reverse proxy."`
 	Challenge      GateChallenge   `yaml:"challenge" doc:"Puzzles and passes."`
 	MaxKeys        int             `yaml:"max_keys" min:"1024" max:"67108864" restart:"true" doc:"Counts that the quotas keep in memory."`
 }
@@ -156,5 +157,6 @@ func defaultGate() Gate {
 		},
 		Challenge: GateChallenge{Work: 400_000, PassLifetime: time.Hour, PassBudget: 3000, PassAddresses: 8, Allowance: 12},
 		MaxKeys:   1 << 18,
+		Admission: defaultAdmission(),
 	}
 }

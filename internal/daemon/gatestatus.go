@@ -22,6 +22,7 @@ func (d *Daemon) gateStatus() *admin.Gate {
 		KeysEvicted: s.KeysEvicted, Uncounted: s.Uncounted, EventsSent: s.EventsSent, EventsDropped: s.EventsDropped,
 		Panics: s.Panics, UnreadChecks: s.UnreadChecks, KeyFailures: s.KeyFailures, UnreadVisitors: s.UnreadVisitors, Sharing: s.Sharing, Gates: s.Gates,
 	}
+	status.Admission = (*admin.Admission)(s.Admission)
 	if topic, ok := g.outlet.(*topicOutlet); ok {
 		if failure := topic.failure.Load(); failure != nil {
 			status.EventsFailure = (*failure).Error()
@@ -69,6 +70,7 @@ func (d *Daemon) addGateWarnings(l *warningList) {
 	if g.Exempt >= minExempt && g.Exempt >= g.Requests() {
 		l.add("exempt", "all %d requests so far came from this host, a trusted proxy or the allowlist, which are never acted on. %s", g.Exempt, loopbackHint)
 	}
+	d.addAdmissionWarnings(l, g.Admission)
 	if g.EventsFailure != "" {
 		l.add("", "the gate's events do not reach Kafka: %s", g.EventsFailure)
 	}

@@ -71,6 +71,9 @@ func Policy(settings *config.Config, host Host) (enforcer.Policy, error) {
 	policy.Sites, policy.Quotas = sitesAndQuotas(settings)
 	policy.Trial = host.Trial
 	var err error
+	if policy.Admission, err = admission(&gate.Admission); err != nil {
+		return policy, err
+	}
 	policy.Identity, err = identity(&gate.Identity)
 	return policy, err
 }

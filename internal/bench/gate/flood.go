@@ -25,8 +25,10 @@ const (
 
 // quotaSettings turn detection off, which would otherwise do the quota's work.
 var quotaSettings = fmt.Sprintf(`gate: {quotas: [{name: all, limit: %d, per: 1s, burst: %d}]}
-detectors: {flood: &off {mode: "off"}, scan: *off, guess: *off, slow: *off, forest: *off, campaign: *off, gate: *off}
-`, fairPerSecond, fairBurst)
+`, fairPerSecond, fairBurst) + noDetection
+
+const noDetection = `detectors: {flood: &off {mode: "off"}, scan: *off, guess: *off, slow: *off, forest: *off, campaign: *off, gate: *off}
+`
 
 // trial is one arrangement, and what came of it.
 type trial struct {

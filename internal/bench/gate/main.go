@@ -1,6 +1,6 @@
 // Gate measures the gate, each figure beside a peer in the same run. Run it from the repository's root.
 //
-//	go run ./internal/bench/gate [-levee PATH] [-vegeta PATH] [-flood DURATION] [verdict] [flood] [hook]
+//	go run ./internal/bench/gate [-levee PATH] [-vegeta PATH] [-flood DURATION] [verdict] [flood] [origin] [hook]
 //
 // All traffic stays on loopback. The exit status is 1 if a target is missed.
 package main
@@ -30,14 +30,14 @@ func main() {
 	flag.StringVar(&b.vegeta, "vegeta", "vegeta", "the program that floods")
 	flag.DurationVar(&b.floodLength, "flood", 30*time.Second, "the length of each flood")
 	flag.Parse()
-	parts := map[string]func(context.Context) error{"verdict": compareVerdicts, "flood": b.compareFloods, "hook": b.compareHooks}
+	parts := map[string]func(context.Context) error{"verdict": compareVerdicts, "flood": b.compareFloods, "origin": b.compareOverloads, "hook": b.compareHooks}
 	names := flag.Args()
 	if len(names) == 0 {
-		names = []string{"verdict", "flood", "hook"}
+		names = []string{"verdict", "flood", "origin", "hook"}
 	}
 	for _, name := range names {
 		if parts[name] == nil || b.floodLength < time.Second {
-			fmt.Fprintln(os.Stderr, "usage: gate [-levee PATH] [-vegeta PATH] [-flood DURATION of 1s or more] [verdict] [flood] [hook]")
+			fmt.Fprintln(os.Stderr, "usage: gate [-levee PATH] [-vegeta PATH] [-flood DURATION of 1s or more] [verdict] [flood] [origin] [hook]")
 			os.Exit(2)
 		}
 	}
