@@ -22,6 +22,8 @@ func fullEvent(t testing.TB) (e schemas.Event) {
 			field.SetBool(true)
 		case field.CanInt():
 			field.SetInt(int64(-1000 * i))
+		case field.Type() == reflect.TypeFor[schemas.Notice]():
+			e.Notice = schemas.Notice{Rule: "rule", Summary: "summary"}
 		case field.Type() != reflect.TypeFor[time.Time]() && field.Type() != reflect.TypeFor[netip.Addr]():
 			t.Fatalf("a batch cannot carry Event.%s", name)
 		}
