@@ -41,7 +41,7 @@ type campaign struct {
 	Traits schemas.Traits
 	Rate   float32
 	Hits   int
-	// AgentShare and PathShare are the shares of the site's usual strangers that have the traits' agent and one path, or 1.
+	// AgentShare and PathShare are the shares of the site's usual strangers that have the traits' agent or fingerprint, and their one path, or 1.
 	AgentShare, PathShare float32
 	// ReaderShare is the share of a sweep's latest strangers that turned out to read.
 	ReaderShare float32

@@ -6,8 +6,8 @@ import (
 	"github.com/levee/levee/internal/measure"
 )
 
-// strangerSample holds a site's latest requests of strangers, one a second. It tells how common an agent or a page is
-// among them, which routes do not. Fields are exported for gob.
+// strangerSample holds a site's latest requests of strangers, one a second. It tells how common an agent, a TLS
+// fingerprint or a page is among them, which routes do not. Fields are exported for gob.
 type strangerSample struct {
 	Requests [1024]sampledRequest
 	Latest   int
@@ -16,6 +16,7 @@ type strangerSample struct {
 type sampledRequest struct {
 	Second      int64
 	Agent, Path uint32
+	Fingerprint uint16
 }
 
 func hashPath(path string) uint32 { return uint32(xxh3.HashString(path)) }
@@ -23,7 +24,7 @@ func hashPath(path string) uint32 { return uint32(xxh3.HashString(path)) }
 func (s *strangerSample) note(tally *measure.Tally) {
 	if tally.Agent != 0 && tally.Second != s.Requests[s.Latest].Second {
 		s.Latest = (s.Latest + 1) % len(s.Requests)
-		s.Requests[s.Latest] = sampledRequest{tally.Second, tally.Agent, hashPath(tally.Path)}
+		s.Requests[s.Latest] = sampledRequest{tally.Second, tally.Agent, hashPath(tally.Path), tally.Fingerprint}
 	}
 }
 

@@ -16,6 +16,8 @@ const (
 	precision = 200
 	// Traits are withdrawn once one in bystanderShare of their requests is honest, beyond minBystanders a minute.
 	bystanderShare, minBystanders = 10, 10
+	// rareFingerprint is a share of strangers. All users of one browser have the same fingerprint, whatever its release.
+	rareFingerprint = 0.05
 )
 
 // traitsFor gives the traits that cover a campaign's new addresses, and the rate of the requests that they would stop.
@@ -50,6 +52,9 @@ func (j *Judge) traitsFor(c *campaign, g *group, charged charge, tick int64) (tr
 	if charged.slow {
 		perSecond = g.size() / float32(max(tick-g.began(), 1))
 		section := j.Routes.at(g.members[0].Act.Routes[measure.OneSection], tick-1, j.inIncident(tick))
+		if traits.Agent == "" && j.fingerprintShare(traits.TLSFingerprint, tick) > rareFingerprint {
+			return schemas.Traits{}, perSecond
+		}
 		return slowTraits(traits, g, section.Baseline[measure.RouteVisitors] > 60*perSecond/10), perSecond
 	}
 	j.weighTraits(c, g, traits)
@@ -75,7 +80,7 @@ func (j *Judge) traitsFor(c *campaign, g *group, charged charge, tick int64) (tr
 	return traits, charged.perMinute / 60
 }
 
-// weighTraits notes how common a campaign's agent and path were before it began.
+// weighTraits notes how common a campaign's agent, fingerprint and path were before it began.
 func (j *Judge) weighTraits(c *campaign, g *group, traits schemas.Traits) {
 	first := slices.MinFunc(g.members, func(a, b *member) int { return cmp.Compare(a.First, b.First) }).First
 	before := max(min(first, c.Began-watchSeconds), c.Began-60*settledMinutes)
@@ -83,9 +88,19 @@ func (j *Judge) weighTraits(c *campaign, g *group, traits schemas.Traits) {
 	if i := slices.IndexFunc(g.members, func(m *member) bool { return m.Act.Agent == traits.Agent }); traits.Agent != "" {
 		c.AgentShare = j.Strangers.share(before, func(r sampledRequest) bool { return r.Agent == g.members[i].Act.AgentHash })
 	}
+	c.AgentShare = min(c.AgentShare, j.fingerprintShare(traits.TLSFingerprint, before))
 	if path := hashPath(traits.Route); !strings.Contains(traits.Route, "*") {
 		c.PathShare = j.Strangers.share(before, func(r sampledRequest) bool { return r.Path == path })
 	}
+}
+
+// fingerprintShare counts requests without a fingerprint as having this one, since the gateway may only just have begun to log it.
+func (j *Judge) fingerprintShare(fingerprint string, before int64) float32 {
+	hash := measure.HashFingerprint(fingerprint)
+	if hash == 0 {
+		return 1
+	}
+	return j.Strangers.share(before, func(r sampledRequest) bool { return r.Fingerprint == hash || r.Fingerprint == 0 })
 }
 
 // ordinaryPerMinute estimates the honest strangers who have a campaign's traits: the usual ones, and any crowd now arriving.
@@ -128,11 +143,8 @@ func keepsRecruiting(g *group, tick int64) bool {
 }
 
 // slowTraits gives the traits of a slow campaign. With no surge to measure precision by, it takes a shared agent or
-// fingerprint. Each address comes only once or twice, so they cover the way to the form too, unless visitors arrive that way.
+// a rare fingerprint. Each address comes only once or twice, so they cover the way to the form too, unless visitors arrive that way.
 func slowTraits(traits schemas.Traits, g *group, visited bool) schemas.Traits {
-	if traits.Agent == "" && traits.TLSFingerprint == "" {
-		return schemas.Traits{}
-	}
 	entry := shared(g, func(m *member) string { return classify.Section(m.Entry.Path) })
 	if section := classify.Section(g.members[0].Act.Path); entry == section && section != "/" && !visited {
 		traits.Route, traits.Method, traits.Query, traits.Referer = section, "", "", ""

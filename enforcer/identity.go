@@ -34,7 +34,7 @@ func (p *policy) useIdentity(from Identity) error {
 		}
 		*name = http.CanonicalHeaderKey(*name)
 	}
-	return nil
+	return id.Fingerprint.check()
 }
 
 func orOnly[T any](list []T, fallback T) []T {

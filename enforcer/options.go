@@ -99,6 +99,7 @@ type Identity struct {
 	Headers Fields
 	// MessageTypeHeader names another such header, which gives the kind of a message that is sent over HTTP.
 	MessageTypeHeader string
+	Fingerprint       Fingerprint
 	// JWT, if it has a key, verifies tokens. What a token says replaces what headers say.
 	JWT JWT
 	// EnterpriseTiers and TrustedTiers are the values of Tier that stand for those tiers.

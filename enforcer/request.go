@@ -42,6 +42,8 @@ type arrival struct {
 	header               http.Header
 	// vouched says that the identity headers are a trusted gateway's.
 	vouched bool
+	// handshake is the fingerprint of the peer's own TLS handshake.
+	handshake string
 }
 
 // direct is a request that came to the middleware or the proxy.
@@ -52,6 +54,9 @@ func (p *policy) direct(r *http.Request) arrival {
 	}
 	if !strings.HasPrefix(a.target, "/") {
 		a.target = r.URL.RequestURI()
+	}
+	if r.TLS != nil {
+		a.handshake = handshakeOf(r)
 	}
 	if a.vouched = p.proxies.Contain(a.peer); a.vouched && len(r.Header[forwardedProto]) > 0 {
 		a.secure = last(r.Header, forwardedProto) == "https"
@@ -81,6 +86,7 @@ func (g *Gate) describe(q *request, p *policy, a *arrival) {
 		q.policy = &p.trial.policy
 	}
 	q.site = q.policy.siteOf(e.Site)
+	e.TLSFingerprint = p.identity.Fingerprint.of(a)
 	p.identify(q, a.vouched)
 }
 

@@ -61,6 +61,7 @@ func (g *Gate) Serve(ctx context.Context, listener net.Listener, handler http.Ha
 			return err
 		}
 		server.TLSConfig, serve = files.Config(), func(l net.Listener) error { return server.ServeTLS(l, "", "") }
+		g.WatchHandshakes(server)
 		workers.Go(func() { files.Watch(running, certsEvery, func(err error) { g.warn(staleCertificate, "error", err) }) })
 	}
 	// Ending this also ends WebSockets, which Shutdown does not know of.

@@ -39,6 +39,8 @@ type Observation struct {
 	// path hashes the method and path, and target the query as well.
 	path, target uint64
 	agent        uint64
+	// fingerprint is 0 without one.
+	fingerprint uint16
 	// voice hashes the agent, user and device, which tell the people at one address apart.
 	voice uint64
 }
@@ -112,7 +114,7 @@ func (o *Observer) Observe(e *schemas.Event, site int, into *Observation) {
 		*cached = cachedClaim{into.agent, classify.Agent(e.Agent)}
 	}
 	into.Claim = cached.claim
-	into.voice = into.agent
+	into.voice, into.fingerprint = into.agent, measure.HashFingerprint(e.TLSFingerprint)
 	if e.User != "" || e.Device != "" {
 		into.voice = mix(mix(into.agent, o.hash(e.User)), o.hash(e.Device))
 	}

@@ -30,7 +30,9 @@ type state struct {
 	// Doubted are the harms that it has been profiled for, and Accepted says that its latest write was taken.
 	Doubted  measure.Harms
 	Accepted bool
-	Run      measure.Run
+	// Fingerprint is that of its latest request.
+	Fingerprint uint16
+	Run         measure.Run
 
 	// These are for pages and their assets.
 
@@ -91,6 +93,8 @@ func (s *state) count(o *Observation, habits *measure.Habits) measure.Marks {
 	marks.Set(measure.Referred, e.Referer != "")
 	marks.Set(measure.BrowserClaims, o.Claim == classify.Browser)
 	marks.Set(measure.AgentChanges, s.changesAgent(o))
+	marks.Set(measure.Masquerades, marks.Has(measure.AgentChanges) && o.fingerprint != 0 && o.fingerprint == s.Fingerprint)
+	s.Fingerprint = o.fingerprint
 	switch {
 	case o.isRefusal():
 		// What the gate answered says nothing of what the request would have done.

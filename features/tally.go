@@ -51,7 +51,7 @@ func tallyRequest(summary *measure.Summary, s *state, o *Observation, marks meas
 	add(measure.RouteServerErrors, marks.Has(measure.ServerErrors))
 	add(measure.RouteHammered, s.hammers())
 	if !established {
-		tally.Agent = uint32(o.agent) | 1
+		tally.Agent, tally.Fingerprint = uint32(o.agent)|1, o.fingerprint
 	} else if s.Count(measure.Dynamic, measure.Minute) <= maxVoicePerMinute {
 		failed = failed || o.Event.Status >= statusClientClosed
 		witness := !s.keepsFailing()

@@ -56,6 +56,7 @@ type GateConnections struct {
 // GateIdentity names the sources that vouch for a request's sender.
 type GateIdentity struct {
 	Headers         IdentityHeaders `yaml:"headers" doc:"Headers that a trusted proxy or the hook's gateway sets or removes on every request."`
+	Fingerprint     Fingerprint     `yaml:"fingerprint" doc:"Where the gate learns a client's TLS fingerprint."`
 	JWT             JWT             `yaml:"jwt" doc:"Verifies bearer tokens, with one of secret, public_key, jwks_file and jwks_url."`
 	EnterpriseTiers []string        `yaml:"enterprise_tiers" doc:"Tiers that have a quota's enterprise limit. By default enterprise."`
 	TrustedTiers    []string        `yaml:"trusted_tiers" doc:"Tiers for which quotas only alert. By default trusted."`
@@ -69,6 +70,12 @@ type IdentityHeaders struct {
 	Tier          string `yaml:"tier" format:"header" doc:"Names the tier."`
 	ClientVersion string `yaml:"client_version" format:"header" doc:"Names the client's version."`
 	MessageType   string `yaml:"message_type" format:"header" doc:"Names the kind of a message that is sent over HTTP."`
+}
+
+// Fingerprint names the sources of TLS fingerprints.
+type Fingerprint struct {
+	Header    string `yaml:"header" format:"header" doc:"Header in which a trusted proxy or the hook's gateway gives a JA3 or JA4 fingerprint."`
+	Handshake string `yaml:"handshake" enum:"ja4,ja3" doc:"Computes this from the handshake of a client that connects to the reverse proxy itself. It needs tls_cert."`
 }
 
 // JWT says which tokens are believed.

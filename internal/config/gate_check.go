@@ -30,6 +30,7 @@ func (d *decoder) checkGate(g *Gate, sites []Site) {
 	}
 	d.requireWith("gate.tls_key", g.TLSKey, "tls_cert", g.TLSCert)
 	d.requireWith("gate.tls_cert", g.TLSCert, "tls_key", g.TLSKey)
+	d.requireWith("gate.tls_cert", g.TLSCert, "identity.fingerprint.handshake", g.Identity.Fingerprint.Handshake)
 	d.checkHashKey("gate.secret", g.Secret)
 	for i, secret := range g.RetiredSecrets {
 		d.checkHashKey(at("gate.retired_secrets", i), secret)

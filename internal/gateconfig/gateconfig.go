@@ -111,6 +111,7 @@ func identity(from *config.GateIdentity) (id enforcer.Identity, err error) {
 			User: headers.User, Device: headers.Device, Tenant: headers.Tenant, Tier: headers.Tier, ClientVersion: headers.ClientVersion,
 		},
 		MessageTypeHeader: headers.MessageType, EnterpriseTiers: from.EnterpriseTiers, TrustedTiers: from.TrustedTiers,
+		Fingerprint: enforcer.Fingerprint(from.Fingerprint),
 		JWT: enforcer.JWT{
 			JWKSFile: jwt.JWKSFile, JWKSURL: jwt.JWKSURL, Issuer: jwt.Issuer, Audience: jwt.Audience,
 			Cookie: jwt.Cookie, Claims: enforcer.Fields(jwt.Claims),

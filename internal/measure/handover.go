@@ -3,6 +3,8 @@ package measure
 import (
 	"cmp"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/levee/levee/internal/classify"
 	"github.com/levee/levee/schemas"
 )
@@ -49,6 +51,14 @@ type Sample struct {
 	AgentHash          uint32
 	Status             int
 	Bytes              int64
+}
+
+// HashFingerprint gives 0 only where a request has no TLS fingerprint.
+func HashFingerprint(fingerprint string) uint16 {
+	if fingerprint == "" {
+		return 0
+	}
+	return max(uint16(xxh3.HashString(fingerprint)), 1)
 }
 
 // Step is what one event did to one subject.
@@ -227,9 +237,10 @@ type Tally struct {
 	Path string
 	// Networks has a bit for each network seen.
 	Networks uint64
-	// Agent hashes one stranger's agent, or is 0.
-	Agent  uint32
-	Counts [RouteLanes]uint32
+	// Agent and Fingerprint hash those of one stranger, or are 0.
+	Agent       uint32
+	Fingerprint uint16
+	Counts      [RouteLanes]uint32
 	// Users counts the uses that passed each milestone.
 	Users [NumMilestones]uint32
 }
@@ -241,7 +252,9 @@ func (t *Tally) Merge(other *Tally) bool {
 	if onHabits(t) && onHabits(other) {
 		return false
 	}
-	t.Path, t.Agent, t.Networks = cmp.Or(t.Path, other.Path), cmp.Or(t.Agent, other.Agent), t.Networks|other.Networks
+	if t.Path, t.Networks = cmp.Or(t.Path, other.Path), t.Networks|other.Networks; t.Agent == 0 {
+		t.Agent, t.Fingerprint = other.Agent, other.Fingerprint
+	}
 	for c, count := range other.Counts {
 		t.Counts[c] += count
 	}

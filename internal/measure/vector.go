@@ -39,6 +39,7 @@ const (
 	NewQueries
 	IDsInOrder
 	RefetchedBytes
+	MasqueradeShare
 	NumFeatures
 )
 
@@ -78,6 +79,7 @@ var featureInfo = [NumFeatures]struct {
 	NewQueries:        {"new_queries", false},
 	IDsInOrder:        {"ids_in_order", false},
 	RefetchedBytes:    {"refetched_bytes", false},
+	MasqueradeShare:   {"agent_churn_on_one_fingerprint", true},
 }
 
 func (f Feature) String() string { return featureInfo[f].name }
@@ -127,6 +129,7 @@ func (s *Subject) Vector() Vector {
 		NewQueries:        uses * use.Share(use.Requeried),
 		IDsInOrder:        s.Count(Ordered, Quarter),
 		RefetchedBytes:    use.RefetchedBytes() * fade,
+		MasqueradeShare:   s.Share(Masquerades, Requests, Hours),
 	}
 	// A few of these mean nothing, and each feature that varies among ordinary clients takes cuts from the others.
 	for _, f := range [...]Feature{BarrenUses, NewQueries, IDsInOrder} {

@@ -143,6 +143,8 @@ const (
 	Ordered
 	// HangUps are dynamic requests whose sender did not wait for the answer.
 	HangUps
+	// Masquerades are changes of agent that kept the TLS fingerprint.
+	Masquerades
 	NumCounters
 )
 

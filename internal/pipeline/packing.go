@@ -74,6 +74,7 @@ func (p *packer) tally(t *measure.Tally) {
 	p.texts(&t.Path)
 	packNumber(p, &t.Second)
 	packNumber(p, &t.Agent)
+	packNumber(p, &t.Fingerprint)
 	packCounts(p, t.Counts[:])
 	packCounts(p, t.Users[:])
 	p.hash(&t.Networks)
