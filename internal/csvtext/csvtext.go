@@ -16,8 +16,11 @@ import (
 const Separators = ",;\t|"
 
 // Lines gives a file's lines as UTF-8.
-func Lines(data []byte) []string {
-	return strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(decode(data)), "\n")
+func Lines(data []byte) []string { return strings.Split(Text(data), "\n") }
+
+// Text gives a file as UTF-8 with LF line ends.
+func Text(data []byte) string {
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(decode(data))
 }
 
 // decode turns UTF-16 with a byte order mark, or Windows-1252, into UTF-8 without a mark.

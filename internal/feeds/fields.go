@@ -1,0 +1,72 @@
+package feeds
+
+import (
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// Layout says how to read a list whose names are not the usual ones.
+type Layout struct {
+	// List, Address, ScoreField and Expires are names of columns, their numbers from 1, or dotted paths in JSON.
+	List, Address, ScoreField, Expires string
+	// FullScore is the worst score on the list's own scale. The default is 100.
+	FullScore float64
+	// Score is that of entries without one. The default is 100 in a list without scores, and 0 in one with them.
+	Score int
+}
+
+// field is what a column or a key holds.
+type field int
+
+const (
+	addressField field = iota
+	scoreField
+	expiresField
+	listField
+	otherField
+)
+
+// record is the text of one entry's fields.
+type record [listField]string
+
+var usualNames = [...][]string{
+	addressField: {"address", "ip", "ipaddress", "ipaddr", "cidr", "network", "netblock", "subnet", "prefix", "range", "iprange", "indicator"},
+	scoreField:   {"score", "confidence", "abuseconfidencescore", "confidencescore", "confidencelevel", "risk", "riskscore", "threatscore"},
+	expiresField: {"expires", "expiry", "expiresat", "expiration", "validuntil", "until"},
+	listField:    {"entries", "data", "items", "results", "addresses", "ips", "prefixes", "indicators", "blocklist", "blacklist"},
+}
+
+func (l *Layout) names() [otherField]string {
+	return [...]string{l.Address, l.ScoreField, l.Expires, l.List}
+}
+
+// fieldOf pays no heed to case, spaces, dashes and underscores.
+func (l *Layout) fieldOf(name string) field {
+	name = folded(name)
+	names := l.names()
+	if i := slices.IndexFunc(names[:], func(set string) bool { return set != "" && folded(set) == name }); i >= 0 {
+		return field(i)
+	}
+	for i, set := range names {
+		if set == "" && slices.Contains(usualNames[i], name) {
+			return field(i)
+		}
+	}
+	return otherField
+}
+
+// leadsInto reports whether a dotted path goes through the object at this one.
+func (l *Layout) leadsInto(path string) bool {
+	names := l.names()
+	return slices.ContainsFunc(names[:], func(set string) bool { return set != "" && strings.HasPrefix(folded(set), folded(path)+".") })
+}
+
+func folded(name string) string {
+	return strings.Map(func(r rune) rune {
+		if r == '_' || r == '-' || unicode.IsSpace(r) {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, name)
+}

@@ -1,0 +1,213 @@
+package feeds
+
+import (
+	"bytes"
+	"cmp"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/levee/levee/internal/csvtext"
+	"github.com/levee/levee/schemas"
+)
+
+const (
+	maxBytes     = 64 << 20
+	maxLineBytes = 4 << 10
+	maxEntries   = 1_000_000
+	// No wider network is one party's.
+	widestIPv4, widestIPv6 = 10, 19
+	// maxIPv4 is a /5 in all, and maxIPv6 a /14.
+	maxIPv4, maxIPv6 = 1 << 27, 1 << 50
+	// A list may have fewBad bad lines, or one in badOneIn.
+	fewBad, badOneIn = 2, 10
+	unscored         = math.MaxUint8
+)
+
+var (
+	errTooLarge = fmt.Errorf("it is larger than %d MiB", maxBytes>>20)
+	errCutShort = errors.New("it is cut short")
+)
+
+// Parse reads a list in any of its forms, whole or not at all.
+func Parse(data []byte, layout Layout, now time.Time) (*List, error) {
+	data, err := unpack(data)
+	if err != nil {
+		return nil, err
+	}
+	p, text := &parser{layout: layout, now: now, list: &List{}}, csvtext.Text(data)
+	switch start := strings.TrimSpace(text); {
+	case strings.HasPrefix(start, "<"):
+		err = errors.New("it is a web page, and no list")
+	case strings.HasPrefix(start, "PK\x03\x04"):
+		err = errors.New("it is a zip archive or a workbook; only gzip is unpacked")
+	case strings.Contains(text, "\x00"):
+		err = errors.New("it is not text, or is UTF-16 without a byte order mark")
+	case strings.HasPrefix(start, "{"), strings.HasPrefix(start, "["):
+		err = p.readJSON(start)
+	default:
+		err = p.readTable(text)
+	}
+	if err == nil {
+		err = p.finish()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return p.list, nil
+}
+
+func unpack(data []byte) ([]byte, error) {
+	if !bytes.HasPrefix(data, []byte{0x1f, 0x8b}) {
+		return data, nil
+	}
+	packed, err := gzip.NewReader(bytes.NewReader(data))
+	if err == nil {
+		data, err = readBounded(packed)
+	}
+	if err != nil && !errors.Is(err, errTooLarge) {
+		err = errors.New("its gzip is damaged or cut short")
+	}
+	return data, err
+}
+
+func readBounded(from io.Reader) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(from, maxBytes+1))
+	if len(data) > maxBytes {
+		return nil, errTooLarge
+	}
+	return data, err
+}
+
+// parser gathers the records of either form.
+type parser struct {
+	layout Layout
+	now    time.Time
+	list   *List
+	// unit is what an error counts by: lines or entries.
+	unit string
+
+	read    []parsed
+	scratch []netip.Prefix
+	// good counts records, and networks what they came to, with those that were left out.
+	good, networks int
+	// These tell whether the fields that the layout names exist, and the scale of the scores.
+	scored, dated, fractions bool
+	highest                  float64
+}
+
+type parsed struct {
+	prefix netip.Prefix
+	rating
+}
+
+// add takes the record at a position. An error refuses the list.
+func (p *parser) add(at int, r *record) error {
+	var ok bool
+	if p.scratch, ok = appendNetworks(p.scratch[:0], r[addressField]); !ok {
+		return p.skip(at, errAddress)
+	}
+	rated, err := p.rate(r)
+	if err != nil {
+		return p.skip(at, err)
+	}
+	if p.good, p.networks = p.good+1, p.networks+len(p.scratch); p.networks > maxEntries {
+		return errors.New("it has more than a million entries")
+	}
+	for _, prefix := range p.scratch {
+		prefix = schemas.PrefixSubject(prefix).Prefix
+		widest := widestIPv6
+		if prefix.Addr().Is4() {
+			widest = widestIPv4
+		}
+		switch {
+		case neverListed().LookupPrefix(prefix):
+			p.list.Reserved++
+		case prefix.Bits() < widest && p.list.own:
+			// A person at the peer has chosen it, which casts no doubt on the rest.
+			p.list.note(p.unit, at, fmt.Errorf("a network wider than /%d", widest))
+		case prefix.Bits() < widest:
+			return fmt.Errorf("%s %d has a /%d, and no entry may be wider than /%d", p.unit, at, prefix.Bits(), widest)
+		case rated.over(p.now):
+			p.list.Expired++
+		default:
+			p.read = append(p.read, parsed{prefix, rated})
+		}
+	}
+	return nil
+}
+
+func (p *parser) rate(r *record) (rated rating, err error) {
+	var ok bool
+	if rated.expires, ok = readExpiry(r[expiresField]); !ok {
+		return rated, errExpiry
+	}
+	if rated.score = unscored; r[scoreField] == "" {
+		return rated, nil
+	}
+	score, ok := readNumber(r[scoreField])
+	full := cmp.Or(p.layout.FullScore, MaxScore)
+	if p.scored = true; !ok || score > full {
+		return rated, errScore
+	}
+	p.highest, p.fractions = max(p.highest, score), p.fractions || score != math.Trunc(score)
+	// The margin keeps 0.29 from becoming 28.
+	rated.score = uint8(score*MaxScore/full + 1e-9)
+	return rated, nil
+}
+
+func (p *parser) skip(at int, cause error) error {
+	if p.list.note(p.unit, at, cause); p.list.Bad > maxEntries/badOneIn {
+		return p.tooManyBad()
+	}
+	return nil
+}
+
+func (l *List) note(unit string, at int, cause error) {
+	if l.Bad++; l.Bad == 1 {
+		l.FirstBad = fmt.Sprintf("%s %d has %v", unit, at, cause)
+	}
+}
+
+func (p *parser) tooManyBad() error {
+	return fmt.Errorf("%d of its %d entries cannot be read: %s", p.list.Bad, p.list.Bad+p.good, p.list.FirstBad)
+}
+
+func (p *parser) finish() error {
+	l := p.list
+	switch {
+	case l.Bad > 0 && p.good == 0, l.Bad > fewBad && l.Bad*badOneIn > l.Bad+p.good && !l.own:
+		return p.tooManyBad()
+	case p.good > 0 && p.layout.ScoreField != "" && !p.scored:
+		return errors.New("no entry has the field that fields.score names")
+	case p.good > 0 && p.layout.Expires != "" && !p.dated:
+		return errors.New("no entry has the field that fields.expires names")
+	case p.fractions && p.highest <= 1 && p.layout.FullScore == 0:
+		return errors.New("its scores seem to run from 0 to 1; set fields.max_score to 1, or to 100")
+	}
+	otherwise := uint8(p.layout.Score)
+	if l.Scored = p.scored; otherwise == 0 && !p.scored {
+		otherwise = MaxScore
+	}
+	for _, e := range p.read {
+		if e.score == unscored {
+			e.score = otherwise
+		}
+		held, known := l.table.Get(e.prefix)
+		if !known || e.beats(held) {
+			l.table.Insert(e.prefix, e.rating)
+		}
+		if !known {
+			l.Size.Add(e.prefix)
+		}
+		if l.Size.IPv4 > maxIPv4 || l.Size.IPv6 > maxIPv6 {
+			return errors.New("it covers more than a /5 of IPv4 or a /14 of IPv6 in all")
+		}
+	}
+	return nil
+}
