@@ -109,6 +109,7 @@ func New(o Options) (*Gate, error) {
 	}
 	g.prepareBreakers(ctx)
 	g.workers.Go(func() { g.sweep(ctx) })
+	g.followFeeds(nil, g.policy.Load())
 	return g, nil
 }
 
@@ -167,6 +168,9 @@ func (g *Gate) Reload(fresh Policy) error {
 	g.applyAdmission(next)
 	g.policy.Store(next)
 	g.startBreakers(next)
+	if old != nil {
+		g.followFeeds(old, next)
+	}
 	if old != nil && old.tokens != nil && old.tokens != next.tokens {
 		old.tokens.Close()
 	}
@@ -183,6 +187,7 @@ func (g *Gate) Close() {
 	}
 	g.closed = true
 	g.stop()
+	g.followFeeds(g.policy.Load(), nil)
 	for _, closer := range g.closers {
 		closer.Close()
 	}

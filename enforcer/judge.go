@@ -81,9 +81,12 @@ func (g *Gate) judge(q *request) verdict {
 	if v.exempt = ruling.Exempt || !e.Client.IsValid(); v.exempt {
 		return v
 	}
+	if len(q.policy.feeds) > 0 && g.consultFeeds(q, &ruling, &v) {
+		return v
+	}
 	action := min(ruling.Action(), q.site.ceiling)
-	if v.suspect = action > schemas.Allow; v.suspect {
-		e.Decision, q.met = ruling.Rule.ID, ruling.Rule
+	if action > schemas.Allow {
+		v.suspect, e.Decision, q.met = true, ruling.Rule.ID, ruling.Rule
 	}
 	if hasPass = hasPass && !ruling.Voids(pass.Earned) && !g.decisions.Revoked(q.site.name, pass.ID, q.now); hasPass {
 		e.Pass = pass.ID

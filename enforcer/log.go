@@ -28,6 +28,7 @@ const (
 	serverTrouble
 	unreadVisitors
 	breakersAlone
+	feedTrouble
 )
 
 var troubles = [...]string{
@@ -44,6 +45,7 @@ var troubles = [...]string{
 	strangePeer:      "an auth hook was called from an address that is not among its peers, and judged nothing",
 	incompleteCheck:  "a gateway left the client's address, method or URI out of its check, so the request passed unjudged",
 	unreadVisitors:   "the gate cannot read levee's established visitors, so decisions on strangers meet them too; all need the same secret",
+	feedTrouble:      "an address feed could not be refreshed or saved, and keeps the last good list",
 	serverTrouble:    "the gate's server reports trouble",
 }
 

@@ -77,6 +77,9 @@ type Policy struct {
 	// Breakers spare an origin that is failing.
 	Breakers []Breaker
 
+	// Feeds list addresses that are known to be bad.
+	Feeds []Feed
+
 	Challenge Challenge
 	// Contact is shown with every refusal: a mail address, a URL or any text.
 	Contact string

@@ -38,6 +38,7 @@ type policy struct {
 	watchesOrigin bool
 	admission     admissionTerms
 	breakers      fuses
+	feeds         []*feed
 
 	// tokens is nil without a JWT key. It and challenger have a memory, so they outlive a reload that leaves their terms alone.
 	tokens     *token.Verifier
@@ -91,6 +92,9 @@ func (g *Gate) compile(from *Policy, old *policy) (*policy, error) {
 		return nil, err
 	}
 	if err := g.useBreakers(p, from.Breakers, old); err != nil {
+		return nil, err
+	}
+	if err := g.useFeeds(p, old, from.Feeds); err != nil {
 		return nil, err
 	}
 	if from.Trial != nil {

@@ -76,6 +76,8 @@ func (g *Gate) refuse(w http.ResponseWriter, q *request, v *verdict) (written bo
 		writeJSON(w, q, v, &shown)
 	case v.outcome == schemas.GateBanned:
 		pages.Banned(w, shown, q.now)
+	case v.outcome == schemas.GateListed:
+		pages.Listed(w, shown, q.now)
 	case v.outcome == schemas.GateShed:
 		pages.Busy(w, shown, q.now)
 	case v.outcome == schemas.GateCircuitOpen:
@@ -107,8 +109,8 @@ func writeJSON(w http.ResponseWriter, q *request, v *verdict, shown *challenge.R
 		body.ErrorCode, body.Message = "circuit_open", "This part of the site is failing, and did not get this request. Send it nothing until after retry_after_ms."
 	default:
 	}
-	if v.outcome == schemas.GateBanned {
-		body.ErrorCode, body.Message = "banned", "Access is blocked for now. If that is a mistake, quote the reference."
+	if v.status() == http.StatusForbidden {
+		body.ErrorCode, body.Message = string(v.outcome), "Access is blocked for now. If that is a mistake, quote the reference."
 	} else {
 		body.backoff = &backoff{Strategy: backoffStrategy, BaseMS: backoffBase.Milliseconds(), CapMS: max(backoffCap.Milliseconds(), body.RetryAfterMS)}
 	}

@@ -54,6 +54,8 @@ type Stats struct {
 	Gates   int
 	// Breakers are in the policy's order.
 	Breakers []BreakerStats
+
+	Feeds []FeedStats
 }
 
 // Durations is a histogram.
@@ -101,6 +103,7 @@ func (g *Gate) Stats() Stats {
 		VerdictTimes: Durations(g.verdictTimes.Read()), MaxDecisions: cmp.Or(g.options.MaxDecisions, defaultMaxDecisions), MaxEventsQueued: outbox.MaxEvents,
 	}
 	s.Breakers = g.breakerStats()
+	s.Feeds = g.feedStats()
 	for i, outcome := range outcomes {
 		s.Outcomes[outcome] = c.outcomes[i].Load()
 	}

@@ -36,7 +36,7 @@ func readVoucher(text string, e *schemas.Event) (v verdict, ok bool) {
 		return v, false
 	}
 	switch v.outcome = schemas.GateOutcome(fields[1]); v.outcome {
-	case schemas.GateBanned, schemas.GateChallenged, schemas.GateOverQuota, schemas.GateCrowded, schemas.GateThrottled:
+	case schemas.GateBanned, schemas.GateListed, schemas.GateChallenged, schemas.GateOverQuota, schemas.GateCrowded, schemas.GateThrottled:
 	default:
 		return v, false
 	}

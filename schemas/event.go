@@ -67,6 +67,7 @@ type Event struct {
 	// Pass is a short id of the valid pass that the request showed or earned, whatever the outcome.
 	Pass string
 	// Decision is the id of the decision that the request met at the gate, also where a pass let it through.
+	// For an address feed it is "feed:" and the name.
 	Decision string
 	// Deliberate says that the gate has ruled out that another site's page made a browser send the request.
 	// Without it, no number of unanswered challenges bans a sender that claims to be a browser.

@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"net/netip"
 	"strconv"
+	"strings"
 
 	"github.com/levee/levee/schemas"
 )
@@ -24,12 +25,13 @@ var (
 	ErrMistyped  = errors.New("the reference is mistyped, or was made with another secret")
 )
 
-// A cause up to 0xffff is the start of a decision's id. The values above these two are unused, and are the check
+// A cause up to 0xffff is the start of a decision's id. The values above those of feeds are unused, and are the check
 // against typos: a wrong character scrambles the whole block.
 const (
-	causeQuota    = 1 << 16
-	causeUnnamed  = causeQuota + 1
-	decisionChars = 4
+	causeQuota     = 1 << 16
+	causeUnnamed   = causeQuota + 1
+	causeFirstFeed = causeUnnamed + 1
+	decisionChars  = 4
 )
 
 // Refusal is what a reference stands for.
@@ -40,6 +42,8 @@ type Refusal struct {
 	Decision string
 	// Quota says that no decision refused the request.
 	Quota bool
+	// feed is the cause, if that stands for a feed.
+	feed uint64
 }
 
 // Codec is safe for concurrent use.
@@ -82,6 +86,9 @@ func causeOf(decisionID string) uint64 {
 	if decisionID == "" {
 		return causeQuota
 	}
+	if name, listed := strings.CutPrefix(decisionID, FeedPrefix); listed {
+		return causeOfFeed(name)
+	}
 	if len(decisionID) >= decisionChars {
 		if cause, err := strconv.ParseUint(decisionID[:decisionChars], 16, 16); err == nil {
 			return cause
@@ -91,7 +98,7 @@ func causeOf(decisionID string) uint64 {
 }
 
 // Read takes a reference in either case, with any spaces and dashes, and with O for 0, I or L for 1, and U for V.
-// For each secret, one mistyped reference in 4,096 reads as that of an unrelated sender.
+// For each secret, about one mistyped reference in 4,000 reads as that of an unrelated sender.
 func (c *Codec) Read(text string) (Refusal, error) {
 	shape, sealed, ok := scan(text)
 	if !ok {
@@ -99,12 +106,14 @@ func (c *Codec) Read(text string) (Refusal, error) {
 	}
 	for _, key := range c.keys {
 		address, cause := shape.unpack(shape.decrypt(key, sealed))
-		if cause > causeUnnamed {
+		if cause >= causeFirstFeed+feedCauses {
 			continue
 		}
 		refusal := Refusal{Sender: senderOf(shape, address), Quota: cause == causeQuota}
 		if cause < causeQuota {
 			refusal.Decision = fmt.Sprintf("%04x", cause)
+		} else if cause >= causeFirstFeed {
+			refusal.feed = cause
 		}
 		return refusal, nil
 	}

@@ -28,10 +28,10 @@ func newCodec(tb testing.TB, secret string, retired ...[]byte) *Codec {
 func TestKnownReferences(t *testing.T) {
 	c := newCodec(t, "secret")
 	for _, test := range []struct{ sender, id, text, want string }{
-		{"203.0.113.7", decision, "7CBH-MWZB-S33T", "{203.0.113.7 9f3a false}"},
-		{"::ffff:203.0.113.7", "", "QPCA-3J0P-EJR4", "{203.0.113.7  true}"},
-		{"2001:db8:1:2::7", decision, "S2ZY3-MAP3T-V1QWC-1X7Q", "{2001:db8:1:2::/64 9f3a false}"},
-		{"", "not hex", "Z75D-GBX1-S59K", "{  false}"},
+		{"203.0.113.7", decision, "7CBH-MWZB-S33T", "{203.0.113.7 9f3a false 0}"},
+		{"::ffff:203.0.113.7", "", "QPCA-3J0P-EJR4", "{203.0.113.7  true 0}"},
+		{"2001:db8:1:2::7", decision, "S2ZY3-MAP3T-V1QWC-1X7Q", "{2001:db8:1:2::/64 9f3a false 0}"},
+		{"", "not hex", "Z75D-GBX1-S59K", "{  false 0}"},
 	} {
 		addr, _ := netip.ParseAddr(test.sender)
 		if got := c.Make(addr, test.id); got != test.text {
