@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -48,6 +49,7 @@ func showExplanation(s *screen, x admin.Explanation) {
 	if x.Refusal != nil {
 		s.refusal(&x)
 	}
+	s.listings(&x)
 	recordShown := x.Record == nil
 	for i := range x.Decisions {
 		recordShown = recordShown || x.Decisions[i].ID == x.Record.ID
@@ -104,6 +106,8 @@ func (s *screen) refusal(x *admin.Explanation) {
 	switch {
 	case r.Quota:
 		s.line("", "%s was refused by a quota or a cap on requests in flight, and by no decision. See gate.quotas in the config.", request)
+	case r.Listed:
+		s.line("", "%s met the address feed %s. See gate.feeds in the config.", request, cmp.Or(r.Feed, "of another gate"))
 	case r.Decision != nil:
 		s.line("", "%s met %s, the %s of %s.", request, r.ID(), stepLabel(r.Decision.Action, r.Decision.Observed), r.Decision.Subject)
 	case r.Record != nil:

@@ -94,6 +94,7 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
 	root.AddCommand(newSubjectCommand(e), newClickHouseCommand(e), newKafkaCommand(e), newXDPCommand(e), newWebhookCommand(e))
 	root.AddCommand(newConsoleCommand(e), newUserCommand(e), newTokenCommand(e), newAuditCommand(e))
 	root.AddCommand(newTuneCommand(e), newBacktestCommand(e), newEvalCommand(e), newSimulateCommand(e))
+	root.AddCommand(newFeedCommand(e))
 	root.AddCommand(liveCommands(e)...)
 	root.AddCommand(leverCommands(e)...)
 	refuseUnknownTopics(root)

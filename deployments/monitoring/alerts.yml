@@ -250,6 +250,14 @@ groups:
           summary: "The webhook {{ $labels.webhook }} is failing, so incidents go untold there."
           action: "Run levee webhook test --config FILE {{ $labels.webhook }}, which says how it answers."
 
+      - alert: LeveeFeedStale
+        expr: levee_gate_feed_in_use == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The feed {{ $labels.feed }} lists nobody on {{ $labels.instance }}, since it has no list or a stale one."
+          action: "levee status gives the cause. If the list has really changed that much, run levee feed refresh with --accept."
+
       - alert: LeveeReloadFailed
         expr: levee_reload_success == 0
         for: 5m

@@ -270,6 +270,15 @@ tests:
       - {eval_time: 9m, expr: 'count(ALERTS{alertname="LeveeWebhookFailing", alertstate="firing"})', exp_samples: []}
       - {eval_time: 22m, expr: 'count(ALERTS{alertname="LeveeWebhookFailing", alertstate="firing"})', exp_samples: [{value: 1}]}
 
+  - name: LeveeFeedStale
+    interval: 1m
+    input_series:
+      - {series: 'levee_gate_feed_in_use{job="levee", instance="a", feed="drop"}', values: 1x9 0x30}
+      - {series: 'levee_gate_feed_in_use{job="levee", instance="a", feed="slow-to-start"}', values: 0x5 1x34}
+    promql_expr_test:
+      - {eval_time: 20m, expr: 'count(ALERTS{alertname="LeveeFeedStale", alertstate="firing"})', exp_samples: []}
+      - {eval_time: 30m, expr: 'count(ALERTS{alertname="LeveeFeedStale", alertstate="firing"})', exp_samples: [{value: 1}]}
+
   - name: LeveeReloadFailed
     interval: 1m
     input_series:

@@ -35,6 +35,7 @@ type Backend interface {
 	Rollouts
 	recordsBackend
 	reviewBackend
+	feedsBackend
 }
 
 // Error is a failure with its HTTP status.
@@ -215,6 +216,8 @@ type Explanation struct {
 	pipeline.Dossier
 	// Refusal is what a reference stands for, or else the latest that an address met beyond the decisions that name it.
 	Refusal *Refusal `json:"refusal,omitempty"`
+	// Feeds are the entries that hold an address, in the feeds of this levee's own gate.
+	Feeds []FeedEntry `json:"feeds,omitempty"`
 	// Layers say where its decisions are enforced, if a kernel is involved.
 	Layers []Enforcement `json:"layers,omitempty"`
 	// Related are the decisions within a network, on a campaign's members, or on the subject's campaigns.

@@ -49,6 +49,8 @@ type Gate struct {
 	UnreadVisitors uint64 `json:"unread_visitors"`
 	Sharing        bool   `json:"sharing"`
 	Gates          int    `json:"gates"`
+
+	Feeds []Feed `json:"feeds,omitempty"`
 }
 
 // Requests adds the outcomes up.
@@ -90,9 +92,12 @@ const (
 	Silent = "silent"
 )
 
-// Refusal says what a visitor met. If it has neither a quota, a decision nor a record, that is no longer known.
+// Refusal says what a visitor met. If it has neither a quota, a feed, a decision nor a record, that is no longer known.
 type Refusal struct {
 	Quota bool `json:"quota,omitempty"`
+	// Listed says that it met an address feed, and Feed names that if it is known.
+	Listed bool   `json:"listed,omitempty"`
+	Feed   string `json:"feed,omitempty"`
 	// Decision is set while it is in force, and Record after that.
 	Decision *schemas.Decision    `json:"decision,omitempty"`
 	Record   *schemas.AuditRecord `json:"record,omitempty"`
@@ -121,6 +126,7 @@ func (m emitter) gate(g *Gate) {
 	for outcome, count := range g.Outcomes {
 		m.emit("gate_requests_total", "Requests by what the gate did with them.", float64(count), "outcome", string(outcome))
 	}
+	m.feeds(g.Feeds)
 	emit("exempt_total", "Allowed requests from senders that are never acted on.", g.Exempt)
 	emit("quota_alerts_total", "Requests that passed over a quota which only alerts.", g.Alerts)
 	emit("bad_answers_total", "Answers to puzzles that earned no pass.", g.BadAnswers)

@@ -28,6 +28,7 @@ func routes(b Backend) []route {
 		operatorRoutes(b),
 		rolloutRoutes(b),
 		reviewRoutes(b),
+		feedRoutes(b),
 	)
 }
 

@@ -21,6 +21,7 @@ type Gate struct {
 	Identity       GateIdentity    `yaml:"identity" doc:"How the gate learns who sent a request."`
 	Quotas         []Quota         `yaml:"quotas" doc:"Rate limits. A request must be within all that it fits."`
 	Admission      GateAdmission   `yaml:"admission" doc:"A cap on the requests at the origin, with priorities and fallbacks. It needs the reverse proxy."`
+	Feeds          []Feed          `yaml:"feeds" doc:"Published lists of addresses to refuse or to suspect."`
 	Challenge      GateChallenge   `yaml:"challenge" doc:"Puzzles and passes."`
 	MaxKeys        int             `yaml:"max_keys" min:"1024" max:"67108864" restart:"true" doc:"Counts that the quotas keep in memory."`
 }

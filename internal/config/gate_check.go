@@ -46,6 +46,7 @@ func (d *decoder) checkGate(g *Gate, sites []Site) {
 	d.checkJWT(&g.Identity.JWT)
 	d.checkQuotas(g.Quotas, sites)
 	d.checkAdmission(&g.Admission, sites)
+	d.checkFeeds(g.Feeds, sites)
 	captcha := &g.Challenge.Captcha
 	d.requireWith("gate.challenge.captcha.site_key", captcha.SiteKey, "provider", captcha.Provider)
 	d.requireWith("gate.challenge.captcha.secret", captcha.Secret.Reveal(), "provider", captcha.Provider)

@@ -63,7 +63,8 @@ func (p *subjectPage) Refusal() *admin.Refusal {
 // Pardonable reports whether a pardon would change anything.
 func (p *subjectPage) Pardonable() bool {
 	stopped := slices.ContainsFunc(p.Case.Explanation.Decisions, func(d schemas.Decision) bool { return d.Action != schemas.Allow })
-	return stopped || p.Collective() || p.Who.InForce || p.Who.ID != "" && p.Who.Label != admin.Pardoned
+	listed := p.Case.Explanation.Refusal != nil && p.Case.Explanation.Refusal.Listed
+	return stopped || listed || p.Collective() || p.Who.InForce || p.Who.ID != "" && p.Who.Label != admin.Pardoned
 }
 
 // PardonTarget is the reference if one was asked for, since that also tells which decision the visitor met.

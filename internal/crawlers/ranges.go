@@ -91,6 +91,14 @@ func (r *Ranges) Overlaps(network netip.Prefix) bool {
 	return r != nil && network.IsValid() && r.table.OverlapsPrefix(canonical(network))
 }
 
+// Networks gives every range.
+func (r *Ranges) Networks() (networks []netip.Prefix) {
+	for i := range r.Len() {
+		networks = append(networks, r.entries[i].prefix)
+	}
+	return networks
+}
+
 // Len is the number of ranges.
 func (r *Ranges) Len() int {
 	if r == nil {

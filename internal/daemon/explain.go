@@ -96,7 +96,7 @@ func (d *Daemon) inspect(ctx context.Context, result *admin.Explanation) error {
 		return err
 	}
 	result.Dossier, result.Related = answer.Dossier, answer.Related
-	result.Layers = d.layersOf(ctx, result.Decisions...)
+	result.Layers, result.Feeds = d.layersOf(ctx, result.Decisions...), d.listings(result.Subject)
 	if activity, err := d.activity(ctx, result.Subject); err != nil {
 		result.Notes = append(result.Notes, fmt.Sprintf("its recent activity is unavailable: %v", err))
 	} else {

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"path/filepath"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -48,11 +49,13 @@ type gate struct {
 	spans  *otlp.Provider
 	tracer *tracing.Tracer
 	// trial goes with the next settings.
-	trial *enforcer.Trial
+	trial       *enforcer.Trial
+	feedsFolder string
 }
 
 func (d *Daemon) openGate(settings *config.Config, ranges *crawlers.Ranges) (_ *gate, err error) {
 	g := &gate{settings: settings, own: d.own(), verifier: d.verifier, gateways: gateconfig.Gateways(settings, d.readsLogs())}
+	g.feedsFolder = filepath.Join(d.folder.path, feedsFolder)
 	options := enforcer.Options{Logger: d.log, Now: d.now}
 	if settings.Redis.URL != "" {
 		redis, err := d.redisOptions(settings)
@@ -105,7 +108,7 @@ func (f *folder) derivedGateSecrets() (secrets [][]byte) {
 func (g *gate) isProxy() bool { return g.settings.Gate.Upstream != "" }
 
 func (g *gate) host(ranges *crawlers.Ranges) gateconfig.Host {
-	return gateconfig.Host{Own: g.own, Trial: g.trial, IsCrawler: func(addr netip.Addr) bool {
+	return gateconfig.Host{Own: g.own, Trial: g.trial, FeedsFolder: g.feedsFolder, IsCrawler: func(addr netip.Addr) bool {
 		_, listed := ranges.Lookup(addr)
 		return listed || g.verifier != nil && g.verifier.Confirmed(addr)
 	}}

@@ -23,6 +23,7 @@ func (d *Daemon) gateStatus() *admin.Gate {
 		Panics: s.Panics, UnreadChecks: s.UnreadChecks, KeyFailures: s.KeyFailures, UnreadVisitors: s.UnreadVisitors, Sharing: s.Sharing, Gates: s.Gates,
 	}
 	status.Admission = (*admin.Admission)(s.Admission)
+	status.Feeds = feedStatus(s.Feeds)
 	if topic, ok := g.outlet.(*topicOutlet); ok {
 		if failure := topic.failure.Load(); failure != nil {
 			status.EventsFailure = (*failure).Error()
@@ -65,8 +66,10 @@ func (d *Daemon) addGateWarnings(l *warningList) {
 	}
 	g := d.gateStatus()
 	if g == nil {
+		d.addIdleFeedsWarning(l)
 		return
 	}
+	l.addFeeds(g.Feeds, d.now())
 	if g.Exempt >= minExempt && g.Exempt >= g.Requests() {
 		l.add("exempt", "all %d requests so far came from this host, a trusted proxy or the allowlist, which are never acted on. %s", g.Exempt, loopbackHint)
 	}

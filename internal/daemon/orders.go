@@ -31,6 +31,9 @@ func (d *Daemon) Order(ctx context.Context, verb admin.Verb, given admin.Checked
 			return admin.Receipt{}, err
 		}
 	}
+	if verb == admin.Unban {
+		note = strings.TrimSpace(note + " " + d.spareListed(aimed, found.refusal))
+	}
 	answer, err := d.ask(ctx, &question{Order: aimed})
 	if err == nil && answer.Unjudged && answer.Unsaved == "" {
 		answer, err = d.judgePast(ctx, aimed, answer)

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/levee/levee/actions"
 	"github.com/levee/levee/actions/audit"
@@ -39,6 +40,8 @@ func (d *Daemon) readReference(ctx context.Context, text string) (schemas.Subjec
 		return schemas.Subject{}, nil, admin.Errorf(http.StatusNotFound, "%v; check it against the page, or give the visitor's address", err)
 	case read.Sender == schemas.Subject{}:
 		return schemas.Subject{}, nil, admin.Errorf(http.StatusNotFound, "the gate knew no address for the request with this reference")
+	case read.Listed():
+		return read.Sender, d.feedRefusal(ctx, read), nil
 	case read.Decision == "":
 		return read.Sender, &admin.Refusal{Quota: read.Quota}, nil
 	}
@@ -128,6 +131,9 @@ func (d *Daemon) latestRefusal(ctx context.Context, sender schemas.Subject, acti
 	}
 	if latest.Decision == "" {
 		return &admin.Refusal{Quota: true, Time: latest.Time}, nil
+	}
+	if feed, listed := strings.CutPrefix(latest.Decision, reference.FeedPrefix); listed {
+		return &admin.Refusal{Listed: true, Feed: feed, Time: latest.Time}, nil
 	}
 	refusal, err := d.traceRefusal(ctx, sender, latest.Decision)
 	if err == nil {

@@ -19,6 +19,8 @@ type Host struct {
 	IsCrawler func(netip.Addr) bool
 	// Trial is set while a policy is tried on a share of the clients.
 	Trial *enforcer.Trial
+	// FeedsFolder keeps the feeds' last good lists. Without it the gate has no feeds.
+	FeedsFolder string
 }
 
 // New makes a gate. The caller gives Events, Redis, Logger and Now in base, and a Secret and its retired ones in case the config has none.
@@ -70,6 +72,7 @@ func Policy(settings *config.Config, host Host) (enforcer.Policy, error) {
 	}
 	policy.Sites, policy.Quotas = sitesAndQuotas(settings)
 	policy.Trial = host.Trial
+	policy.Feeds = feeds(gate.Feeds, host.FeedsFolder)
 	var err error
 	if policy.Admission, err = admission(&gate.Admission); err != nil {
 		return policy, err
