@@ -32,6 +32,7 @@ func TestOnABroker(t *testing.T) {
 		{"every format reads as its file does", b.testFormats},
 		{"records of many lines and events", b.testLargeRecords},
 		{"unreadable records", b.testUnreadable},
+		{"a batch that expands too far", b.testHugeBatch},
 		{"a range", b.testRange},
 		{"a wrong date", b.testWrongDate},
 		{"transactions", b.testTransactions},

@@ -74,6 +74,7 @@ func (p *partition) prefetch(ctx context.Context, t *Topic, from, end int64, slo
 		}
 		got.Records = slices.DeleteFunc(got.Records, func(r broker.Record) bool { return r.Offset >= end })
 		got.Expired = min(got.Expired, end-from)
+		got.Skipped = slices.DeleteFunc(got.Skipped, func(s broker.Skipped) bool { return s.First >= end })
 		select {
 		case p.answers <- got:
 			from = got.Next
@@ -118,6 +119,12 @@ func (r *reading) fill(p *partition, n int) error {
 		}
 		p.records = got.Records
 		r.expired += got.Expired
+		for _, batch := range got.Skipped {
+			if r.unreadable == 0 {
+				r.firstUnreadable = fmt.Errorf("partition %d, offset %d: %w", p.id, batch.First, batch.Cause)
+			}
+			r.unreadable += batch.Records()
+		}
 	}
 	return nil
 }

@@ -31,9 +31,12 @@ type reading struct {
 	out     collector.Batch
 	summary collector.FileSummary
 	// outside counts the events that are not in the range, which are dated from earliest to latest.
-	outside           int64
-	earliest, latest  time.Time
-	expired           int64
+	outside          int64
+	earliest, latest time.Time
+	expired          int64
+	// unreadable counts the records of batches that were skipped.
+	unreadable        int64
+	firstUnreadable   error
 	partitions, queue partitionHeap
 }
 
@@ -170,6 +173,9 @@ func (r *reading) summarise() (summary collector.Summary, err error) {
 	}
 	if r.expired > 0 {
 		warn("%d records were deleted before they could be read", r.expired)
+	}
+	if r.unreadable > 0 {
+		warn("%d records were skipped, the first at %v", r.unreadable, r.firstUnreadable)
 	}
 	if unfinished > 0 {
 		warn("%d of its partitions end in the middle of a fragmented line; have the shipper join fragments", unfinished)

@@ -16,6 +16,7 @@ import (
 	kafkago "github.com/segmentio/kafka-go"
 
 	"github.com/levee/levee/collector"
+	"github.com/levee/levee/internal/broker"
 	"github.com/levee/levee/schemas"
 )
 
@@ -136,6 +137,22 @@ func (b *testBroker) testUnreadable(t *testing.T) {
 	if file.Lines != 9 || skipped != 7 || len(file.BadLines) != maxBadLines ||
 		file.BadLines[1].Place != "partition 1, offset 2" || file.BadLines[1].Cause != collector.ErrTooLong.Error() {
 		t.Errorf("got the summary %+v", file)
+	}
+}
+
+func (b *testBroker) testHugeBatch(t *testing.T) {
+	options := b.options(b.Topic(t, 1))
+	options.Compression = "zstd"
+	topic := open(t, options)
+	b.put(t, topic, 0, time.Time{}, logLines(0, 2))
+	huge := slices.Repeat([]broker.Message{{Value: make([]byte, 1<<20)}}, 65)
+	must(t, topic.topic.Produce(t.Context(), func(int) int { return 0 }, huge))
+	b.put(t, topic, 0, time.Time{}, logLines(2, 4))
+	events, summary, err := read(t, topic, Range{})
+	must(t, err)
+	wantPaths(t, events, 0, 4)
+	if want := "65 records were skipped, the first at partition 0, offset 1: a batch of records expands to over 64 MiB"; len(summary.Warnings) != 1 || !strings.Contains(summary.Warnings[0], want) {
+		t.Errorf("warned %q, want %q", summary.Warnings, want)
 	}
 }
 

@@ -49,5 +49,5 @@ func (m emitter) fleet(f *Fleet) {
 	m.emit("fleet_thinned_events_total", "Events of a flood that another stood for.", float64(f.Thinned))
 	m.emit("fleet_repeated_events_total", "Events that came again after a failover, and did not count again.", float64(f.Repeated))
 	m.emit("fleet_expired_records_total", "Records that retention deleted before they could be read.", float64(f.Expired))
-	m.emit("fleet_rejected_records_total", "Records in the fleet's own topics that it did not write.", float64(f.Rejected))
+	m.emit("fleet_rejected_records_total", "Records in the fleet's own topics that it did not write, or that are damaged.", float64(f.Rejected))
 }

@@ -20,16 +20,17 @@ const (
 	// Every format of batch begins with an offset and the length of the rest, and has its number at formatAt.
 	lengthAt, framedFrom, formatAt = 8, 12, 16
 	// In today's format a checksum follows, of all from checkedFrom on. The number of records ends the head.
-	currentFormat, checkedFrom, countAt, batchHeadBytes = 2, 21, 57, 61
+	currentFormat, checkedFrom, lastOffsetAt, countAt, batchHeadBytes = 2, 21, 23, 57, 61
 	// brokerStamped says that all of a batch's records have the time at which the broker got it.
 	brokerStamped protocol.Attributes = 1 << 3
 	abortMarker                       = 0
-	// maxBatchBytes bounds a batch after decompression.
-	maxBatchBytes = 1 << 30
+	// maxBatchBytes bounds a batch after decompression. By default a broker takes 1 MiB as stored.
+	maxBatchBytes = 64 << 20
 )
 
 var (
 	errDamaged   = errors.New("a batch of records is damaged")
+	errTooLarge  = errors.New("a batch of records expands to over 64 MiB; have its producer send smaller ones")
 	castagnoli   = crc32.MakeTable(crc32.Castagnoli)
 	decompressed = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 )
@@ -57,7 +58,7 @@ type batchReader struct {
 }
 
 // readAll takes at least one batch, and may leave the last ones to the next fetch.
-// The records share the batches' memory.
+// It skips those that are damaged or too large, and the records of the others share the batches' memory.
 func (r *batchReader) readAll(batches [][]byte) error {
 	// A batch that compaction has emptied must be passed too.
 	r.Next = r.from + 1
@@ -73,15 +74,35 @@ func (r *batchReader) readAll(batches [][]byte) error {
 			// The fetch was sized for records that compress less well, and a flood's may expand a thousandfold.
 			break
 		}
-		read := r.read
+		read, records, next := r.read, len(r.Records), r.Next
 		if batch[formatAt] != currentFormat {
 			read = r.readLegacy
 		}
-		if err := read(batch); err != nil {
+		switch err := read(batch); {
+		case errors.Is(err, errDamaged), errors.Is(err, errTooLarge):
+			r.Records, r.Next = r.Records[:records], next
+			r.skip(batch, err)
+		case err != nil:
 			return fmt.Errorf("at offset %d: %w", int64(binary.BigEndian.Uint64(batch)), err)
 		}
 	}
 	return nil
+}
+
+// skip passes a batch. Its head says twice how many offsets it has. Unless both agree, only one is passed,
+// and the broker sends the batch again for the next.
+func (r *batchReader) skip(batch []byte, cause error) {
+	base, count := int64(binary.BigEndian.Uint64(batch)), uint32(1)
+	if batch[formatAt] == currentFormat && len(batch) >= batchHeadBytes {
+		if claimed := binary.BigEndian.Uint32(batch[countAt:]); claimed == binary.BigEndian.Uint32(batch[lastOffsetAt:])+1 {
+			count = claimed
+		}
+	}
+	first := max(base, r.from)
+	last := max(min(base+int64(count), r.End)-1, first)
+	r.Skipped, r.Next = append(r.Skipped, Skipped{first, last, cause}), max(r.Next, last+1)
+	// It may have taken as long as a whole fetch to find out.
+	r.plain += topicFetchBytes
 }
 
 func (r *batchReader) read(batch []byte) (err error) {
@@ -147,13 +168,32 @@ func decompress(attributes protocol.Attributes, data []byte) ([]byte, error) {
 		return nil, fmt.Errorf("%w: %w", errDamaged, err)
 	}
 	if buffer.Len() > maxBatchBytes {
-		return nil, errors.New("a batch holds over 1 GiB")
+		return nil, errTooLarge
 	}
 	return bytes.Clone(buffer.Bytes()), nil
 }
 
 // readLegacy leaves to the library what was written in the formats before Kafka 0.11.
 func (r *batchReader) readLegacy(batch []byte) error {
+	// The library would decompress without a bound.
+	c := cursor{rest: batch[formatAt+1:]}
+	attributes := protocol.Attributes(c.fixed(1))
+	c.take(8 * int(batch[formatAt])) // The second format has a stamp.
+	c.take(int(max(c.int32(), 0)))   // The key.
+	value := c.take(int(max(c.int32(), 0)))
+	if c.failed {
+		return errDamaged
+	}
+	if _, err := decompress(attributes, value); err != nil {
+		return err
+	}
+	if err := r.decodeLegacy(batch); err != nil {
+		return fmt.Errorf("%w: %w", errDamaged, err)
+	}
+	return nil
+}
+
+func (r *batchReader) decodeLegacy(batch []byte) error {
 	var set protocol.RecordSet
 	if _, err := set.ReadFrom(bytes.NewBuffer(append(binary.BigEndian.AppendUint32(nil, uint32(len(batch))), batch...))); err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -43,7 +44,7 @@ func batchOf(t testing.TB, format int8, attributes protocol.Attributes, base, pr
 }
 
 func readFrom(from int64, data []byte, aborted ...fetch.ResponseTransaction) (Fetched, error) {
-	r := batchReader{from: from, aborted: aborted}
+	r := batchReader{Fetched: Fetched{End: math.MaxInt64}, from: from, aborted: aborted}
 	err := r.readAll(wholeBatches(data))
 	return r.Fetched, err
 }
@@ -89,13 +90,48 @@ func TestAFetchThatExpandsTooFarLeavesTheRestForTheNext(t *testing.T) {
 	}
 }
 
-func TestADamagedBatchIsRefused(t *testing.T) {
-	whole := batchOf(t, 2, 0, 0, -1, "", "a", "b")
+// readPartition fetches as from a broker, which sends the batches from the one that holds an offset on.
+func readPartition(t *testing.T, end int64, batches ...[]byte) (values string, skipped int64, cause error) {
+	t.Helper()
+	for from := int64(0); from < end; {
+		for len(batches) > 1 && int64(binary.BigEndian.Uint64(batches[1])) <= from {
+			batches = batches[1:]
+		}
+		got, err := readFrom(from, slices.Concat(batches...))
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, record := range got.Records {
+			values += record.Value
+		}
+		for _, batch := range got.Skipped {
+			skipped, cause = skipped+batch.Records(), batch.Cause
+		}
+		from = got.Next
+	}
+	return values, skipped, cause
+}
+
+func TestADamagedBatchIsSkippedAndCounted(t *testing.T) {
+	before, whole, after := batchOf(t, 2, 0, 0, -1, "", "a"), batchOf(t, 2, 0, 1, -1, "", "b", "c", "d"), batchOf(t, 2, 0, 4, -1, "", "e")
 	for i := formatAt + 1; i < len(whole); i++ {
 		damaged := slices.Clone(whole)
 		damaged[i] ^= 1
-		if _, err := readFrom(0, damaged); !errors.Is(err, errDamaged) {
-			t.Errorf("byte %d: got %v", i, err)
+		if values, skipped, cause := readPartition(t, 5, before, damaged, after); values != "ae" || skipped != 3 || !errors.Is(cause, errDamaged) {
+			t.Errorf("byte %d: read %q and skipped %d for %v", i, values, skipped, cause)
+		}
+	}
+}
+
+func TestABatchThatExpandsTooFarIsSkippedAndCounted(t *testing.T) {
+	half := strings.Repeat("x", maxBatchBytes/2)
+	for format := int8(1); format <= currentFormat; format++ {
+		huge := batchOf(t, format, protocol.Snappy, 0, -1, "", half, half)
+		// The old format's batch has the offset of its last record.
+		binary.BigEndian.PutUint64(huge, uint64(currentFormat-format))
+		values, skipped, cause := readPartition(t, 3, huge, batchOf(t, 2, 0, 2, -1, "", "e"))
+		if values != "e" || skipped != int64(format) || !errors.Is(cause, errTooLarge) {
+			t.Errorf("format %d: read %.20q and skipped %d for %v", format, values, skipped, cause)
 		}
 	}
 }

@@ -49,7 +49,18 @@ type Fetched struct {
 	Next, End int64
 	// Expired counts the offsets that retention deleted before they could be read.
 	Expired int64
+	// Skipped are the batches that cannot be read. Waiting for one would hold its partition up for ever.
+	Skipped []Skipped
 }
+
+// Skipped is a batch that is damaged or too large, by its first and last offset.
+type Skipped struct {
+	First, Last int64
+	Cause       error
+}
+
+// Records counts the offsets that were passed.
+func (s *Skipped) Records() int64 { return s.Last - s.First + 1 }
 
 func (t *Topic) roundTrip(ctx context.Context, request protocol.Message) (protocol.Message, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
@@ -95,9 +106,13 @@ func (t *Topic) Fetch(ctx context.Context, partition int, from int64) (got Fetch
 		if ratio := int(t.compressionRatio.Load()); ratio > 0 {
 			size = min(max(topicFetchBytes/partitions/ratio, leastFetchBytes), mostFetchBytes)
 		}
-		got, err = t.fetchOnce(ctx, fetch.RequestPartition{
+		wanted := fetch.RequestPartition{
 			Partition: int32(partition), CurrentLeaderEpoch: -1, FetchOffset: from, LogStartOffset: -1, PartitionMaxBytes: int32(size),
-		})
+		}
+		if got, err = t.fetchOnce(ctx, wanted); len(got.Skipped) > 0 && errors.Is(got.Skipped[0].Cause, errDamaged) {
+			// It may have been damaged on its way.
+			got, err = t.fetchOnce(ctx, wanted)
+		}
 		return err
 	})
 	if !errors.Is(err, kafkago.OffsetOutOfRange) {
@@ -135,7 +150,7 @@ func (t *Topic) fetchOnce(ctx context.Context, wanted fetch.RequestPartition) (F
 	if err := r.readAll(batches); err != nil {
 		return Fetched{}, err
 	}
-	if r.stored > 0 {
+	if r.stored > 0 && len(r.Skipped) == 0 {
 		t.compressionRatio.Store(int32(max(r.plain/r.stored, 1)))
 	}
 	return r.Fetched, nil

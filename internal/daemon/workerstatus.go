@@ -112,6 +112,9 @@ func (d *Daemon) addFleetWarnings(l *warningList, status *fleet.Status, now time
 	if expired > 0 {
 		l.add("retention", "records (%d) were deleted by Kafka's retention before levee could read them", expired)
 	}
+	if status.Unreadable > 0 {
+		l.add("unreadable", "records (%d) were skipped because their batch is damaged or expands to over 64 MiB; levee's log says where", status.Unreadable)
+	}
 	settings := d.settings.Load()
 	if status.Trouble != nil || now.Sub(d.started) < 2*settings.Fleet.Failover {
 		return

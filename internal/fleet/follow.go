@@ -163,6 +163,10 @@ func (f *follower) consume(ctx context.Context, got *broker.Fetched) error {
 		f.w.expired.Add(got.Expired)
 		f.w.log.Error("records were deleted before they could be read; see fleet.retention", "partition", f.task.place, "records", got.Expired)
 	}
+	for _, batch := range got.Skipped {
+		f.w.rejected.Add(batch.Records())
+		f.w.noteSkipped(f.task.place, &batch)
+	}
 	began, spent := time.Now(), &f.w.counting
 	if _, judges := f.machine.(*judge); judges {
 		spent = &f.w.judging

@@ -147,3 +147,14 @@ func TestAPolicyHoldsOnAWorkerWithOtherSettings(t *testing.T) {
 		t.Errorf("got %+v, and the worker's own sites are now %+v", got, ours.Sites)
 	}
 }
+
+func TestASkippedBatchIsCountedAndGetsADeadLetter(t *testing.T) {
+	r := &reader{w: idleWorker(enforcing(), nil), log: &logTopic{Source: Source{Topic: "logs"}}, partition: 2, openedAt: -1}
+	next, letters := r.parse(&broker.Fetched{Next: 10, End: 10, Skipped: []broker.Skipped{{First: 7, Last: 9, Cause: errors.New("damaged")}}})
+	if want := []deadLetter{{"logs", 2, 7, 9, 3, "damaged"}}; !slices.Equal(letters, want) || next.resume != 10 {
+		t.Errorf("got the letters %v and offset %d, want %v and 10", letters, next.resume, want)
+	}
+	if skipped, unreadable := r.log.tally.counts.Skipped, r.w.unreadable.Load(); skipped != 3 || unreadable != 3 {
+		t.Errorf("counted %d skipped lines and %d unreadable records, want 3 of each", skipped, unreadable)
+	}
+}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/levee/levee/collector"
 	"github.com/levee/levee/collector/kafka"
+	"github.com/levee/levee/collector/live"
 	"github.com/levee/levee/internal/broker"
 	"github.com/levee/levee/internal/wake"
 	"github.com/levee/levee/schemas"
@@ -177,6 +178,13 @@ func (r *reader) parse(got *broker.Fetched) (next chunk, unreadable []deadLetter
 	skip := func(line string, cause error) {
 		counts.skip(line, cause)
 		unreadable = addDeadLetter(unreadable, broker.Place{Topic: r.log.Topic, Partition: r.partition}, offset, cause)
+	}
+	for _, batch := range got.Skipped {
+		// How many lines it held is not known, so each record counts as one.
+		records := int(batch.Records())
+		counts.lines, counts.skipped, counts.problem = counts.lines+records, counts.skipped+records, &live.Problem{Cause: batch.Cause.Error()}
+		unreadable = append(unreadable, deadLetter{r.log.Topic, r.partition, batch.First, batch.Last, records, batch.Cause.Error()})
+		r.w.noteSkipped(broker.Place{Topic: r.log.Topic, Partition: r.partition}, &batch)
 	}
 	for i := range got.Records {
 		record, lines := &got.Records[i], 0

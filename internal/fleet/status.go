@@ -38,6 +38,8 @@ type Status struct {
 	Court CourtStatus
 
 	Repeats, Expired, Rejected int64
+	// Unreadable counts the records of any topic whose batch was damaged or too large.
+	Unreadable int64
 	// These sum the time spent on each kind of work.
 	Parsing, Counting, Judging, Checkpointing time.Duration
 	// CheckpointAt is that of the share or judge whose latest checkpoint is the oldest, and CheckpointBytes their sum.
@@ -141,7 +143,7 @@ func (w *Worker) Status() Status {
 	now := time.Now()
 	status := Status{
 		Worker: w.name, Group: w.names.group, Trouble: w.trouble(), AllShares: w.shares,
-		Repeats: w.repeats.Load(), Expired: w.expired.Load(), Rejected: w.rejected.Load(),
+		Repeats: w.repeats.Load(), Expired: w.expired.Load(), Rejected: w.rejected.Load(), Unreadable: w.unreadable.Load(),
 		Parsing: w.parsing.Total(), Counting: w.counting.Total(), Judging: w.judging.Total(), Checkpointing: w.checkpointing.Total(),
 	}
 	self := w.describeTasks(&status)

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"math/bits"
 	"sync"
 	"time"
 
@@ -60,5 +61,12 @@ func (w *Worker) logTroubles(ctx context.Context) {
 func (w *Worker) noteRejected(place broker.Place, cause error) {
 	if w.rejected.Add(1) == 1 {
 		w.log.Warn("an internal record is passed over, as is usual for a while after a change of the hash key or the sites", "partition", place, "cause", cause)
+	}
+}
+
+// noteSkipped counts the records of a batch that cannot be read. It logs whenever their number has doubled.
+func (w *Worker) noteSkipped(place broker.Place, batch *broker.Skipped) {
+	if total := w.unreadable.Add(batch.Records()); bits.Len64(uint64(total)) > bits.Len64(uint64(total-batch.Records())) {
+		w.log.Error("records cannot be read, and are skipped", "partition", place, "offset", batch.First, "records", batch.Records(), "in_all", total, "cause", batch.Cause)
 	}
 }

@@ -74,6 +74,8 @@ type Worker struct {
 	troubles troubles
 	// repeats counts the events that shares were sent again, and expired and rejected the internal records that were never used.
 	repeats, expired, rejected atomic.Int64
+	// unreadable counts the records of any topic whose batch was skipped.
+	unreadable atomic.Int64
 
 	parsing, counting, judging, checkpointing timing.Busy
 }
