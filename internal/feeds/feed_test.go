@@ -1,6 +1,7 @@
 package feeds
 
 import (
+	"context"
 	"crypto/tls"
 	"fmt"
 	"io"
@@ -249,6 +250,27 @@ func TestMutualTLSAndATokenThatStaysWithItsHost(t *testing.T) {
 	r.terms.CAFile = r.path("client.pem")
 	r.restart()
 	wantError(t, r.serve(handler), "failed to verify certificate")
+}
+
+func TestAFeedRefreshesByItself(t *testing.T) {
+	r, sizes := newRig(t), make(chan int)
+	var asked atomic.Int64
+	r.handler.Store(new(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, many(int(asked.Add(1)))) })))
+	r.terms.Every = time.Millisecond
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	go func() {
+		defer close(sizes)
+		New(r.terms, time.Now, func(_, _ *State) { sizes <- int(asked.Load()) }).Run(ctx)
+	}()
+	for size := range sizes {
+		if size == 3 {
+			cancel()
+		}
+	}
+	if r.restart(); r.State().List == nil || r.State().List.Size.Entries < 3 {
+		t.Errorf("three refreshes left %+v", r.State())
+	}
 }
 
 func TestTheWaitAfterAFailure(t *testing.T) {
