@@ -56,6 +56,7 @@ type Gate struct {
 	notices    noticeBudget
 	admission  admissionState
 	breaking   breaking
+	sockets    socketSet
 
 	verdictTimes *timing.Histogram
 

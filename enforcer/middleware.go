@@ -54,7 +54,7 @@ func (g *Gate) Middleware(next http.Handler) http.Handler {
 				r = r.WithContext(ctx)
 			}
 		}
-		x.pass(w, r, x.keepingGood(next, &v))
+		x.pass(w, r, x.guardSocket(r, x.keepingGood(next, &v)))
 	})
 }
 

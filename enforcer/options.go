@@ -78,7 +78,8 @@ type Policy struct {
 	Breakers []Breaker
 
 	// Feeds list addresses that are known to be bad.
-	Feeds []Feed
+	Feeds      []Feed
+	WebSockets WebSockets
 
 	Challenge Challenge
 	// Contact is shown with every refusal: a mail address, a URL or any text.
@@ -154,6 +155,7 @@ type Quota struct {
 
 	// Sites, Routes, Methods and MessageTypes are the filters, and an empty one fits everything.
 	// In a route "*" is one segment and a final "**" any number, and case is ignored. GET covers HEAD.
+	// Only a quota with MessageTypes, in which "*" is any type, counts the messages of [WebSockets].
 	Sites, Routes, Methods, MessageTypes []string
 	// Tenants is a filter too, in which "*" is any tenant. SkipAssets leaves out what pages load.
 	Tenants    []string

@@ -40,6 +40,9 @@ type policy struct {
 	breakers      fuses
 	feeds         []*feed
 
+	// sockets is nil unless a route is guarded.
+	sockets *socketRules
+
 	// tokens is nil without a JWT key. It and challenger have a memory, so they outlive a reload that leaves their terms alone.
 	tokens     *token.Verifier
 	challenger *challenge.Challenger
@@ -95,6 +98,9 @@ func (g *Gate) compile(from *Policy, old *policy) (*policy, error) {
 		return nil, err
 	}
 	if err := g.useFeeds(p, old, from.Feeds); err != nil {
+		return nil, err
+	}
+	if err := p.useWebSockets(from, old); err != nil {
 		return nil, err
 	}
 	if from.Trial != nil {

@@ -120,7 +120,7 @@ func isMethod(want, got string) bool {
 func (q *quota) claim(r *request, m *match.Request) (check limit.Check, fits bool) {
 	e := &r.event
 	if len(q.Methods) > 0 && !slices.ContainsFunc(q.Methods, func(want string) bool { return isMethod(want, e.Method) }) ||
-		len(q.MessageTypes) > 0 && !slices.Contains(q.MessageTypes, e.MessageType) || len(q.Tenants) > 0 && !q.hasTenant(e.Tenant) {
+		!q.hasMessageType(r) || len(q.Tenants) > 0 && !q.hasTenant(e.Tenant) {
 		return check, false
 	}
 	var route string
@@ -146,6 +146,15 @@ func (q *quota) claim(r *request, m *match.Request) (check limit.Check, fits boo
 		}
 	}
 	return check, true
+}
+
+// hasMessageType keeps a quota that was written for requests from counting a WebSocket's messages.
+func (q *quota) hasMessageType(r *request) bool {
+	if len(q.MessageTypes) == 0 {
+		return !r.isMessage
+	}
+	name := r.event.MessageType
+	return name != "" && (slices.Contains(q.MessageTypes, name) || slices.Contains(q.MessageTypes, anyType))
 }
 
 func (q *quota) hasTenant(name string) bool {

@@ -26,6 +26,8 @@ type request struct {
 	secure  bool
 	version string
 	tier    tier
+	// isMessage marks a message on a WebSocket, which has no header.
+	isMessage bool
 
 	// met is the decision that the event names, and endSpan is set if the request is traced.
 	met     *match.Rule
@@ -113,7 +115,7 @@ func (g *Gate) emit(q *request, wanted bool) {
 	e := &q.event
 	g.counters.count(e.Gate)
 	if wanted && g.outbox != nil && e.Client.IsValid() {
-		e.Deliberate = classify.Deliberate(e, first(q.header, "Sec-Fetch-Site"), q.secure)
+		e.Deliberate = classify.Deliberate(e, first(q.header, "Sec-Fetch-Site"), q.secure) && !isForeignSocket(q)
 		for _, text := range [...]*string{&e.Site, &e.Method, &e.Path, &e.Query, &e.Referer, &e.Agent} {
 			if len(*text) > maxEventText {
 				*text = strings.Clone((*text)[:maxEventText])

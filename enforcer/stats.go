@@ -28,6 +28,8 @@ type Stats struct {
 	// Admission is nil while that part is off.
 	Admission *AdmissionStats
 
+	WebSockets WebSocketStats
+
 	// VerdictTimes has the time that one request in 64 took to be read and judged.
 	VerdictTimes Durations
 
@@ -108,6 +110,7 @@ func (g *Gate) Stats() Stats {
 		s.Outcomes[outcome] = c.outcomes[i].Load()
 	}
 	s.Admission = g.admissionStats()
+	s.WebSockets = g.webSocketStats()
 	if g.outbox != nil {
 		s.EventsSent, s.EventsDropped = g.outbox.Counts()
 		s.EventsQueued = g.outbox.Queued()

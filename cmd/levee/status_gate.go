@@ -50,6 +50,7 @@ func showEnforcers(field func(label, format string, args ...any), status *admin.
 		field("", "decisions held: %s; reports %s: %s events sent, %s dropped", comma(uint64(g.Decisions)), g.Reports, comma(g.EventsSent), comma(g.EventsDropped))
 		showAdmission(field, g.Admission)
 		showFeeds(field, g.Feeds, status.Time)
+		showWebSockets(field, &g.WebSockets)
 	}
 	for _, enforcer := range status.Enforcers {
 		field("Enforcer", "%s: %s; %s; runs %s", enforcer.Name, enforcer.About, enforcer.State, policyLabel(enforcer.Policy))

@@ -32,7 +32,8 @@ type Gate struct {
 	ConnectionsRefused uint64                         `json:"connections_refused"`
 	UpstreamFailures   uint64                         `json:"upstream_failures"`
 
-	Admission *Admission `json:"admission,omitempty"`
+	Admission  *Admission `json:"admission,omitempty"`
+	WebSockets WebSockets `json:"websockets"`
 
 	Decisions        int    `json:"decisions"`
 	DecisionsRefused uint64 `json:"decisions_refused"`
@@ -127,6 +128,7 @@ func (m emitter) gate(g *Gate) {
 		m.emit("gate_requests_total", "Requests by what the gate did with them.", float64(count), "outcome", string(outcome))
 	}
 	m.feeds(g.Feeds)
+	m.webSockets(&g.WebSockets)
 	emit("exempt_total", "Allowed requests from senders that are never acted on.", g.Exempt)
 	emit("quota_alerts_total", "Requests that passed over a quota which only alerts.", g.Alerts)
 	emit("bad_answers_total", "Answers to puzzles that earned no pass.", g.BadAnswers)

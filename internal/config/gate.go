@@ -22,6 +22,7 @@ type Gate struct {
 	Quotas         []Quota         `yaml:"quotas" doc:"Rate limits. A request must be within all that it fits."`
 	Admission      GateAdmission   `yaml:"admission" doc:"A cap on the requests at the origin, with priorities and fallbacks. It needs the reverse proxy."`
 	Feeds          []Feed          `yaml:"feeds" doc:"Published lists of addresses to refuse or to suspect."`
+	WebSockets     GateWebSockets  `yaml:"websockets" doc:"Has the reverse proxy read what clients send on WebSockets."`
 	Challenge      GateChallenge   `yaml:"challenge" doc:"Puzzles and passes."`
 	MaxKeys        int             `yaml:"max_keys" min:"1024" max:"67108864" restart:"true" doc:"Counts that the quotas keep in memory."`
 }
@@ -107,7 +108,7 @@ type Quota struct {
 	Sites        []string      `yaml:"sites" format:"name" doc:"Only these sites."`
 	Routes       []string      `yaml:"routes" format:"route" doc:"Only these routes, in which * is one segment and a final ** any number."`
 	Methods      []string      `yaml:"methods" doc:"Only these methods. GET covers HEAD."`
-	MessageTypes []string      `yaml:"message_types" doc:"Only these kinds of message."`
+	MessageTypes []string      `yaml:"message_types" doc:"Only these kinds of message, where * is any. No other quota counts the messages on WebSockets."`
 	Tenants      []string      `yaml:"tenants" doc:"Only these tenants. * is any tenant."`
 	SkipAssets   bool          `yaml:"skip_assets" doc:"Leave out the styles, scripts, pictures and fonts that pages load."`
 	Limit        float64       `yaml:"limit" min:"1" max:"1000000000" required:"true" doc:"Cost that an anonymous client may spend in each period."`
@@ -158,8 +159,9 @@ type Captcha struct {
 
 func defaultGate() Gate {
 	return Gate{
-		Loopback: "auto",
-		Hooks:    GateHooks{Events: "auto"},
+		Loopback:   "auto",
+		WebSockets: defaultWebSockets(),
+		Hooks:      GateHooks{Events: "auto"},
 		Connections: GateConnections{
 			PerAddress: 1024, HeaderTimeout: 10 * time.Second, BodyTimeout: 30 * time.Second, MinBodyRate: 200, IdleTimeout: 2 * time.Minute,
 		},

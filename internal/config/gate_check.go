@@ -47,6 +47,7 @@ func (d *decoder) checkGate(g *Gate, sites []Site) {
 	d.checkQuotas(g.Quotas, sites)
 	d.checkAdmission(&g.Admission, sites)
 	d.checkFeeds(g.Feeds, sites)
+	d.checkWebSockets(&g.WebSockets, sites)
 	captcha := &g.Challenge.Captcha
 	d.requireWith("gate.challenge.captcha.site_key", captcha.SiteKey, "provider", captcha.Provider)
 	d.requireWith("gate.challenge.captcha.secret", captcha.Secret.Reveal(), "provider", captcha.Provider)
@@ -118,15 +119,19 @@ func (d *decoder) checkQuotas(quotas []Quota, sites []Site) {
 			d.report(key, "has more than %d routes or costs, or as many tenants", maxQuotaEntries)
 		}
 		d.checkQuotaTerms(q, key)
-		for j, name := range q.Sites {
-			if name != DefaultSite && !slices.ContainsFunc(sites, func(s Site) bool { return s.Name == name }) {
-				d.report(at(key+".sites", j), "no site is named %.80q", name)
-			}
-		}
+		d.checkSiteNames(key+".sites", q.Sites, sites)
 		for j, method := range q.Methods {
 			if !httpguts.ValidHeaderFieldName(method) {
 				d.report(at(key+".methods", j), "%.40q is not one method; put a list in [brackets]", method)
 			}
+		}
+	}
+}
+
+func (d *decoder) checkSiteNames(key string, names []string, sites []Site) {
+	for i, name := range names {
+		if name != DefaultSite && !slices.ContainsFunc(sites, func(s Site) bool { return s.Name == name }) {
+			d.report(at(key, i), "no site is named %.80q", name)
 		}
 	}
 }

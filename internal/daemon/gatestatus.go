@@ -24,6 +24,7 @@ func (d *Daemon) gateStatus() *admin.Gate {
 	}
 	status.Admission = (*admin.Admission)(s.Admission)
 	status.Feeds = feedStatus(s.Feeds)
+	status.WebSockets = admin.WebSockets(s.WebSockets)
 	if topic, ok := g.outlet.(*topicOutlet); ok {
 		if failure := topic.failure.Load(); failure != nil {
 			status.EventsFailure = (*failure).Error()
@@ -74,6 +75,7 @@ func (d *Daemon) addGateWarnings(l *warningList) {
 		l.add("exempt", "all %d requests so far came from this host, a trusted proxy or the allowlist, which are never acted on. %s", g.Exempt, loopbackHint)
 	}
 	d.addAdmissionWarnings(l, g.Admission)
+	d.addWebSocketWarnings(l)
 	if g.EventsFailure != "" {
 		l.add("", "the gate's events do not reach Kafka: %s", g.EventsFailure)
 	}

@@ -73,6 +73,7 @@ func Policy(settings *config.Config, host Host) (enforcer.Policy, error) {
 	policy.Sites, policy.Quotas = sitesAndQuotas(settings)
 	policy.Trial = host.Trial
 	policy.Feeds = feeds(gate.Feeds, host.FeedsFolder)
+	policy.WebSockets = webSockets(&gate.WebSockets)
 	var err error
 	if policy.Admission, err = admission(&gate.Admission); err != nil {
 		return policy, err
