@@ -25,6 +25,8 @@ const (
 	hammerSeconds = 20
 	// passAddresses in 15 minutes is more than a phone that roams.
 	passAddresses = 7
+	// stormSeconds of a minute must have refused messages, which a burst of candidates does not reach.
+	stormSeconds = 8
 )
 
 // The rules on a gate's outcomes. Their breaches carry their own count.
@@ -34,8 +36,17 @@ var (
 	crawling   = rule{detector: "gate", name: "crawl", what: "Left about %s challenges for different pages or agents unanswered"}
 	flooding   = rule{detector: "gate", name: "flood", what: "Went on through about %s answers of 429"}
 	persisting = rule{detector: "gate", name: "persist", what: "Kept the pace that had it challenged, with about %s refused requests"}
+	storming   = rule{detector: "gate", name: "storm", what: "Went on through about %s refused messages", oneRoute: true}
+	malformed  = rule{detector: "gate", name: "malformed", what: "Sent about %s malformed messages", oneRoute: true}
 	sharedPass = rule{detector: "gate", name: "shared_pass", what: "Was shown from about %s addresses"}
 )
+
+// messageSteps are the refused messages in a minute, over so many of its seconds, and the malformed ones that warrant each step.
+var messageSteps = [...]struct{ refused, seconds, malformed float32 }{
+	schemas.Limit:     {quotaRefusals, stormSeconds, 20},
+	schemas.Challenge: {120, hammerSeconds, 60},
+	schemas.Ban:       {600, 30, 300},
+}
 
 // withGate adds the rules on a gate's outcomes to the breaches that a subject's requests make.
 func (sc *Screen) withGate(step *measure.Step, model *Model, acting, shadow breach) (_, _ breach) {
@@ -74,12 +85,19 @@ func (sc *Screen) testGate(step *measure.Step, model *Model) (b breach) {
 			return b
 		}
 	}
-	if outcome == schemas.GateOverQuota && step.Event.Decision == "" {
-		threshold := float32(quotaRefusals)
-		if !isShared(s) && s.ConcurrentVoices() >= measure.SharedVisits {
-			threshold *= sharedSlack
+	if step.Event.MessageType != "" && step.Event.Refused {
+		for level, crowd := schemas.Limit, voicesSlack(s); level <= schemas.Ban; level++ {
+			at := &messageSteps[level]
+			// A limit's own refusals must not renew it.
+			refused := outcome == schemas.GateThrottled || outcome == schemas.GateOverQuota && (level > schemas.Limit || step.Event.Decision == "")
+			if outcome == schemas.GateMalformed {
+				try(&malformed, level, measure.Minute, s.GateCount(measure.Malformed), crowd*at.malformed)
+			} else if refused && s.GateCount(measure.StoppedSeconds) >= at.seconds {
+				try(&storming, level, measure.Minute, s.GateCount(measure.Unheeded), crowd*at.refused)
+			}
 		}
-		try(&overQuota, schemas.Limit, measure.Minute, s.GateCount(measure.OverQuota), threshold)
+	} else if outcome == schemas.GateOverQuota && step.Event.Decision == "" {
+		try(&overQuota, schemas.Limit, measure.Minute, s.GateCount(measure.OverQuota), voicesSlack(s)*quotaRefusals)
 	}
 	if outcome != schemas.GateChallenged && outcome != schemas.GateThrottled {
 		return b
@@ -107,6 +125,14 @@ func (sc *Screen) testGate(step *measure.Step, model *Model) (b breach) {
 		try(&persisting, schemas.Challenge, measure.Minute, puzzles+throttled, max(persistRefusals, min(s.Gate.Pace/2, floodThrottled)))
 	}
 	return b
+}
+
+// voicesSlack allows for several clients at an address that has not been shown to be shared.
+func voicesSlack(s *measure.Subject) float32 {
+	if !isShared(s) && s.ConcurrentVoices() >= measure.SharedVisits {
+		return sharedSlack
+	}
+	return 1
 }
 
 // explainGate puts a breach of a gate rule into words and numbers.

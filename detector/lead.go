@@ -78,7 +78,7 @@ func isForgeable(step *measure.Step, model *Model, b breach) bool {
 		return true
 	case b.rule == &crawling:
 		return false
-	case b.rule == &flooding && s.Browsed && step.Claim == classify.Browser:
+	case (b.rule == &flooding || b.rule == &storming || b.rule == &malformed) && s.Browsed && step.Claim == classify.Browser:
 		// One of the site's own scripts may be retrying in a tight loop.
 		return true
 	case b.count > 0:

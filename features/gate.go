@@ -34,11 +34,23 @@ func (s *state) countOutcome(o *Observation) {
 	}
 	second := uint32(o.second)
 	inducible := o.Claim == classify.Browser && !e.Deliberate
+	// A signed-in client answers for its quota and its messages itself, not its address.
+	answers := !e.Authenticated || e.User == "" && e.Device == "" || s.Key.Kind() != schemas.KindAddress
+	if o.method == methodMessage {
+		// What a decision on a campaign or a network refuses says nothing of this subject.
+		unheeded := answers && (e.Gate == schemas.GateOverQuota || e.Gate == schemas.GateThrottled) && (e.Decision == "" || s.Record.Level > schemas.Allow)
+		add(measure.Unheeded, unheeded)
+		add(measure.Malformed, answers && e.Gate == schemas.GateMalformed)
+		add(measure.Inducible, inducible)
+		if inducible = false; unheeded {
+			add(measure.StoppedSeconds, second > g.Stopped)
+			g.Stopped = max(g.Stopped, second)
+		}
+	}
 	switch e.Gate {
 	case schemas.GateOverQuota:
-		// A decision's own refusals must not renew it. A signed-in client answers for its quota itself, not its address.
-		signedIn := e.Authenticated && (e.User != "" || e.Device != "")
-		add(measure.OverQuota, e.Decision == "" && (!signedIn || s.Key.Kind() != schemas.KindAddress))
+		// A decision's own refusals must not renew it.
+		add(measure.OverQuota, e.Decision == "" && answers && o.method != methodMessage)
 	case schemas.GateChallenged, schemas.GateThrottled:
 		puzzle := e.Gate == schemas.GateChallenged
 		add(measure.Puzzles, puzzle)

@@ -11,9 +11,9 @@ const (
 	Puzzles
 	// Throttled are refusals in place of a puzzle.
 	Throttled
-	// Inducible are the puzzles, throttled requests and requests on a pass that another site's page may have caused.
+	// Inducible are the puzzles, throttled requests, messages and requests on a pass that another site's page may have caused.
 	Inducible
-	// StoppedSeconds are the seconds with a puzzle or a throttled request. They tell hammering from a burst.
+	// StoppedSeconds are the seconds with a puzzle, a throttled request or an Unheeded message. They tell hammering from a burst.
 	StoppedSeconds
 	// Passed are requests let through on a pass.
 	Passed
@@ -21,6 +21,9 @@ const (
 	FreshPuzzles
 	// Relapses are the passes that it solved for after losing one through abuse.
 	Relapses
+	// Unheeded are the messages that its own quota or challenge refused, and Malformed those that failed a check.
+	Unheeded
+	Malformed
 	NumGateCounters
 )
 
