@@ -30,6 +30,8 @@ type WebSockets struct {
 	// Join, if given, are the types of which one must pass within JoinTimeout, by default 10 seconds.
 	Join        []string
 	JoinTimeout time.Duration
+	// IdleTimeout, if set, closes a socket whose client sends no frame, not even a pong. An open breaker tightens it.
+	IdleTimeout time.Duration
 	// A message may have MaxMessageBytes, by default 128 KiB, and take MessageTimeout to arrive, by default 30 seconds.
 	MaxMessageBytes int
 	MessageTimeout  time.Duration
@@ -104,7 +106,7 @@ func (r *socketRules) check(p *policy) error {
 	switch {
 	case len(r.Routes) > maxRoutes:
 		return fmt.Errorf("there are %d routes, and at most %d can be", len(r.Routes), maxRoutes)
-	case r.JoinTimeout < 0 || r.MessageTimeout < 0:
+	case min(r.JoinTimeout, r.MessageTimeout, r.IdleTimeout) < 0:
 		return errors.New("a timeout cannot be negative")
 	case r.MaxMessageBytes < 0 || r.MaxMessageBytes > maxMessageBytes:
 		return fmt.Errorf("a message's size must be from 1 to %d bytes", maxMessageBytes)

@@ -47,6 +47,8 @@ type socketGuard struct {
 
 	// reading says that the handler waits for the client, and overdue that a missed deadline has been counted.
 	reading, joined, overdue atomic.Bool
+	// joinDelay is how long after the opening a join was told to wait, through no fault of the client's.
+	joinDelay atomic.Int64
 }
 
 func (s *socketGuard) Read(p []byte) (int, error) {
@@ -121,7 +123,7 @@ func (s *socketGuard) passes(message *socket.Message) (passes bool) {
 	ruling := g.decisions.Match(&m, q.policy.exemptions)
 	v := s.judge(&q, &m, &ruling)
 	var fault *MessageError
-	if !v.refuses() {
+	if g.heedBreakers(&q, &v); !v.refuses() {
 		fault = s.check(&q, message, &reading, unreadable)
 	}
 	switch {
@@ -134,6 +136,9 @@ func (s *socketGuard) passes(message *socket.Message) (passes bool) {
 	case fault.Instead != nil:
 		prefix := message.Payload[:len(message.Payload)-len(reading.Body)]
 		message.Payload, fault = slices.Concat(prefix, fault.Instead), nil
+	}
+	if kind.joins && (v.outcome == schemas.GateCrowded || v.outcome == schemas.GateCircuitOpen) {
+		s.joinDelay.Store(int64(q.now.Sub(s.opening.now) + v.count.RetryAfter))
 	}
 	if s.report(&q, kind, &v); v.refuses() || fault != nil {
 		s.refuse(&q, &v, &reading, fault)
@@ -148,7 +153,7 @@ func (s *socketGuard) passes(message *socket.Message) (passes bool) {
 // judge is [Gate.judge] for a message. What a decision allows in messages counts apart from requests, and for each client alone.
 func (s *socketGuard) judge(q *request, m *match.Request, ruling *match.Ruling) verdict {
 	g, e, v := s.gate, &q.event, verdict{outcome: schemas.GateAllowed}
-	if ruling.Exempt || !e.Client.IsValid() {
+	if v.exempt = ruling.Exempt || !e.Client.IsValid(); v.exempt {
 		return v
 	}
 	action := min(ruling.Action(), q.site.ceiling)
@@ -290,6 +295,8 @@ func (s *socketGuard) refuse(q *request, v *verdict, to *socket.Reading, fault *
 		body.ChallengeURL = q.policy.challenger.Invite(visitOf(q, v, body.Reference), q.now)
 	case v.outcome == schemas.GateCrowded:
 		why = endCrowded
+	case v.outcome == schemas.GateCircuitOpen:
+		body.ErrorCode, body.QuotaResetAt, weight = "circuit_open", "", 0
 	}
 	text, _ := json.Marshal(&body) // It holds only texts and numbers.
 	if s.conn.Reply(s.rules.dialect.Error(to, text)); !s.patience.Spend(q.now, weight) {

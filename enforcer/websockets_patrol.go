@@ -28,6 +28,7 @@ var (
 	endStalled     = &socket.Ending{Code: ws.StatusPolicyViolation, Reason: "stalled"}
 	endRateLimited = &socket.Ending{Code: ws.StatusPolicyViolation, Reason: "rate_limited"}
 	endMalformed   = &socket.Ending{Code: ws.StatusPolicyViolation, Reason: "malformed"}
+	endIdle        = &socket.Ending{Code: ws.StatusGoingAway, Reason: "idle"}
 	endCrowded     = &socket.Ending{Code: closeTryAgainLater, Reason: "crowded"}
 )
 
@@ -100,7 +101,7 @@ func (g *Gate) patrol() {
 		if ruling := g.decisions.Match(&m, q.policy.exemptions); min(ruling.Action(), q.site.ceiling) == schemas.Ban {
 			s.close(&q, endBanned)
 		} else if s.guard != nil {
-			s.guard.patrol(&q, isSpared(&q, &ruling))
+			s.guard.patrol(&q, &m, isSpared(&q, &ruling))
 		}
 	}
 }
@@ -125,7 +126,7 @@ func (s *openSocket) close(q *request, why *socket.Ending) bool {
 	return true
 }
 
-func (s *socketGuard) patrol(q *request, spared bool) {
+func (s *socketGuard) patrol(q *request, m *match.Request, spared bool) {
 	rules := q.policy.sockets.guarding(q)
 	if rules == nil {
 		return
@@ -142,16 +143,22 @@ func (s *socketGuard) patrol(q *request, spared bool) {
 	case !s.reading.Load():
 		// What the client owes may be waiting for the origin to read it.
 		return
-	case !s.joined.Load() && len(rules.Join) > 0 && q.now.Sub(s.opening.now) >= rules.JoinTimeout:
+	case !s.joined.Load() && len(rules.Join) > 0 && q.now.Sub(s.opening.now)-time.Duration(s.joinDelay.Load()) >= rules.JoinTimeout:
 		why = endNoJoin
 	case s.frames.Unfinished(q.now) >= rules.MessageTimeout:
 		why = endStalled
+	case rules.IdleTimeout > 0 && s.frames.Silent(q.now).Seconds() >= rules.IdleTimeout.Seconds()*s.gate.tightening(q, m):
+		why = endIdle
 	default:
 		return
 	}
-	if !spared {
+	switch {
+	case !spared && why == endIdle:
+		// Silence is no evidence.
+		s.close(q, why)
+	case !spared:
 		s.closeFor(q, rules, why, schemas.GateStalled)
-	} else if !s.overdue.Swap(true) {
+	case !s.overdue.Swap(true):
 		s.gate.sockets.spared.Add(1)
 	}
 }

@@ -15,6 +15,7 @@ type GateWebSockets struct {
 	Types           []string      `yaml:"types" doc:"Types to tell apart, beside those in join and in quotas. Any other is called other."`
 	Join            []string      `yaml:"join" doc:"Types of which one must pass within join_timeout. Without any, there is no such deadline."`
 	JoinTimeout     time.Duration `yaml:"join_timeout" min:"1s" doc:"A socket that has not joined is closed after this."`
+	IdleTimeout     time.Duration `yaml:"idle_timeout" min:"1s" doc:"A socket whose client sends no frame, not even a pong, is closed after this. By default never."`
 	MaxMessageBytes int           `yaml:"max_message_bytes" min:"128" max:"16777216" doc:"A larger message closes its socket."`
 	MessageTimeout  time.Duration `yaml:"message_timeout" min:"1s" doc:"Time from a message's first byte to its last."`
 	AllowOpaque     bool          `yaml:"allow_opaque" doc:"Let messages whose type cannot be read, such as binary ones and batches, pass as other."`

@@ -9,6 +9,6 @@ func webSockets(from *config.GateWebSockets) enforcer.WebSockets {
 	return enforcer.WebSockets{
 		Routes: from.Routes, Sites: from.Sites, TypeField: from.TypeField, SocketIO: from.SocketIO, Types: from.Types,
 		Join: from.Join, JoinTimeout: from.JoinTimeout, MaxMessageBytes: from.MaxMessageBytes, MessageTimeout: from.MessageTimeout,
-		AllowOpaque: from.AllowOpaque,
+		IdleTimeout: from.IdleTimeout, AllowOpaque: from.AllowOpaque,
 	}
 }

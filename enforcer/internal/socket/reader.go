@@ -80,9 +80,9 @@ func headerSize(second byte) int {
 type Reader struct {
 	from *bufio.Reader
 	now  func() time.Time
-	// begun is when the unfinished message or frame began, in Unix nanoseconds, or 0.
-	begun    atomic.Int64
-	controls Budget
+	// begun is when the unfinished message or frame began, in Unix nanoseconds, or 0. heard is when the latest frame did.
+	begun, heard atomic.Int64
+	controls     Budget
 
 	message   Message
 	fragments int
@@ -94,8 +94,13 @@ type Reader struct {
 
 // NewReader reads frames that use no extension.
 func NewReader(from io.Reader, now func() time.Time) *Reader {
-	return &Reader{from: bufio.NewReaderSize(from, bufferBytes), now: now, controls: Budget{Burst: controlBurst, PerSecond: controlsPerSecond}}
+	r := &Reader{from: bufio.NewReaderSize(from, bufferBytes), now: now, controls: Budget{Burst: controlBurst, PerSecond: controlsPerSecond}}
+	r.heard.Store(now().UnixNano())
+	return r
 }
+
+// Silent tells for how long no frame has begun. It may be called from any goroutine.
+func (r *Reader) Silent(now time.Time) time.Duration { return now.Sub(time.Unix(0, r.heard.Load())) }
 
 // Unfinished tells for how long a message has been on its way. It may be called from any goroutine.
 func (r *Reader) Unfinished(now time.Time) time.Duration {
@@ -144,9 +149,9 @@ func (r *Reader) peekHeader() (header ws.Header, size int, err error) {
 	if _, err = r.from.Peek(1); err != nil {
 		return header, 0, err
 	}
-	if r.begun.Load() == 0 {
-		r.begun.Store(r.now().UnixNano())
-	}
+	now := r.now().UnixNano()
+	r.heard.Store(now)
+	r.begun.CompareAndSwap(0, now)
 	raw, err := r.from.Peek(2)
 	if err == nil {
 		raw, err = r.from.Peek(headerSize(raw[1]))
