@@ -102,6 +102,7 @@ func (x *exchange) answered() {
 
 // learn tells the parts that protect the origin.
 func (x *exchange) learn(a *answer) {
+	x.adapt(a)
 	x.leaveOrigin()
 	x.tellBreakers(a)
 }

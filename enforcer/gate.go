@@ -22,6 +22,7 @@ import (
 	"github.com/levee/levee/enforcer/internal/limit"
 	"github.com/levee/levee/enforcer/internal/limit/redisboard"
 	"github.com/levee/levee/enforcer/internal/outbox"
+	"github.com/levee/levee/enforcer/internal/redisvalues"
 	"github.com/levee/levee/internal/match"
 	"github.com/levee/levee/internal/redisconn"
 	"github.com/levee/levee/internal/reference"
@@ -60,10 +61,11 @@ type Gate struct {
 
 	verdictTimes *timing.Histogram
 
-	// These three are nil without Events or Redis.
+	// These are nil without Events or Redis.
 	outbox *outbox.Outbox
 	syncer *limit.Syncer
 	claims challenge.Claims
+	values *redisvalues.Values
 
 	stop    context.CancelFunc
 	workers sync.WaitGroup
@@ -107,6 +109,7 @@ func New(o Options) (*Gate, error) {
 	}
 	if g.syncer != nil {
 		g.workers.Go(func() { g.syncer.Run(ctx, o.Now, g.sharingChanged) })
+		g.workers.Go(func() { g.shareValues(ctx) })
 	}
 	g.prepareBreakers(ctx)
 	g.workers.Go(func() { g.sweep(ctx) })
@@ -133,6 +136,10 @@ func (g *Gate) useRedis() error {
 		return err
 	}
 	g.claims, g.closers = claims, append(g.closers, claims)
+	if g.values, err = redisvalues.New(connection); err != nil {
+		return err
+	}
+	g.closers = append(g.closers, g.values)
 	return nil
 }
 

@@ -47,7 +47,7 @@ func orOnly[T any](list []T, fallback T) []T {
 // identify reads the headers only if the peer vouches for them, and a token from anyone.
 func (p *policy) identify(q *request, vouched bool) {
 	e, id := &q.event, &p.identity
-	if vouched {
+	if q.vouched = vouched; vouched {
 		names := &id.Headers
 		e.User, e.Device, e.Tenant = vouchedFor(q.header, names.User), vouchedFor(q.header, names.Device), vouchedFor(q.header, names.Tenant)
 		e.Tier, q.version = vouchedFor(q.header, names.Tier), vouchedFor(q.header, names.ClientVersion)

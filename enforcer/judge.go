@@ -72,7 +72,7 @@ func (g *Gate) judge(q *request) verdict {
 	e, v := &q.event, verdict{outcome: schemas.GateAllowed}
 	g.decisions.Prefetch(e.Client)
 	m := match.Request{Event: e, Site: q.site.name, At: q.now}
-	var room [4]limit.Check
+	var room [8]limit.Check
 	checks, personal := g.appendQuotas(room[:0], q, &m)
 	page := g.pages.find(e)
 	pass, hasPass := q.policy.challenger.Pass(q.header, q.site.name, q.now)
@@ -91,44 +91,83 @@ func (g *Gate) judge(q *request) verdict {
 	if hasPass = hasPass && !ruling.Voids(pass.Earned) && !g.decisions.Revoked(q.site.name, pass.ID, q.now); hasPass {
 		e.Pass = pass.ID
 	}
-	quotas, allowancesFrom := len(checks), math.MaxInt
+	device := g.meetDevice(q, e.Pass)
+	claims := claims{personal: personal, quotas: len(checks), allowancesFrom: math.MaxInt}
 	switch {
 	case action == schemas.Allow:
 	case action == schemas.Limit:
 		checks = g.slowDown(checks, personal, q, &m, ruling.Rule)
 	case action == schemas.Ban:
-		return verdict{outcome: schemas.GateBanned, count: limit.Result{RetryAfter: ruling.Rule.Left(q.now)}}
+		v = verdict{outcome: schemas.GateBanned, count: limit.Result{RetryAfter: ruling.Rule.Left(q.now)}}
 	case hasPass && q.policy.challenger.Spend(pass, e.Client, q.now) == challenge.Good:
 		if v.outcome = schemas.GatePassed; ruling.Limit != nil {
 			checks = g.slowDown(checks, personal, q, &m, ruling.Limit)
 		}
 	case canSolve(q):
-		return verdict{outcome: schemas.GateChallenged, strike: int(ruling.Rule.Strike)}
+		v = verdict{outcome: schemas.GateChallenged, strike: int(ruling.Rule.Strike)}
 	default:
 		halve(checks, personal)
-		v.strike, allowancesFrom = int(ruling.Rule.Strike), len(checks)
+		v.strike, claims.allowancesFrom = int(ruling.Rule.Strike), len(checks)
 		checks = g.appendAllowance(checks, q, &m, ruling.Rule)
 	}
-	if len(checks) > 0 {
-		g.charge(q, &m, &v, checks)
+	var ownCount bool
+	if !v.refuses() && len(checks) > 0 {
+		ownCount = g.chargeClaims(q, &m, &v, checks, claims, &device)
 	}
-	switch {
-	case !v.refuses() && e.Method == http.MethodGet:
+	if !v.refuses() && q.policy.hotKeys != nil {
+		g.coolHotKeys(q, &m, &v)
+		ownCount = true
+	}
+	if v.outcome == schemas.GateOverQuota {
+		g.noteLimited(q)
+	}
+	if q.policy.devices != nil {
+		g.rateDevice(q, &v, &device, action, ownCount)
+	}
+	if !v.refuses() && e.Method == http.MethodGet {
 		page.remember()
-	case v.refuses() && v.count.Index >= allowancesFrom:
-		v.outcome = schemas.GateThrottled
-	case v.refuses() && v.count.Index < quotas && personal>>uint(v.count.Index)&1 == 0:
-		v.outcome = schemas.GateCrowded
 	}
 	return v
 }
 
+// claims says what a request's checks are: first the quotas', then any of a limit, and then a challenge's allowances.
+type claims struct {
+	quotas, allowancesFrom int
+	// personal has a bit for each quota that counts this client alone.
+	personal uint64
+}
+
+// chargeClaims also names the cause of a refusal, and reports whether that was the count of the request's user or device.
+func (g *Gate) chargeClaims(q *request, m *match.Request, v *verdict, checks []limit.Check, c claims, device *deviceVisit) (ownCount bool) {
+	var room [8]tightened
+	checks, cuts := g.tighten(checks, room[:0], q, m, device)
+	if wouldRefuse := g.charge(q, m, v, checks); !v.refuses() {
+		if wouldRefuse {
+			g.notePressure(q, checks, -1)
+		}
+		return false
+	}
+	index, blameless := g.refusedBy(q, v, checks, cuts, c.personal)
+	switch {
+	case index >= c.allowancesFrom:
+		v.outcome = schemas.GateThrottled
+	case blameless || index < c.quotas && c.personal>>uint(index)&1 == 0:
+		v.outcome = schemas.GateCrowded
+	}
+	g.notePressure(q, checks, index)
+	for i, quota := range q.quotas {
+		ownCount = ownCount || i == index && quota.countsIdentity(&q.event)
+	}
+	return ownCount
+}
+
 // appendQuotas also gives a bit for each check that counts this client alone.
 func (g *Gate) appendQuotas(checks []limit.Check, q *request, m *match.Request) (_ []limit.Check, personal uint64) {
+	q.fitted = 0
 	for i := range q.site.quotas {
 		quota := &q.site.quotas[i]
 		if check, fits := quota.claim(q, m); fits {
-			if quota.personal {
+			if q.fitted |= 1 << i; quota.personal {
 				personal |= 1 << len(checks)
 			}
 			g.limiter.Prefetch(&check)
@@ -178,8 +217,9 @@ func rated(key limit.Hasher, perMinute float64, asset bool) limit.Check {
 }
 
 // charge is given no m for the gate's own paths, which count towards no alert threshold.
-func (g *Gate) charge(q *request, m *match.Request, v *verdict, checks []limit.Check) {
+func (g *Gate) charge(q *request, m *match.Request, v *verdict, checks []limit.Check) (wouldRefuse bool) {
 	v.count = g.limiter.Allow(q.now, checks...)
+	wouldRefuse = v.count.WouldRefuse
 	var alerting *quota
 	if q.site.alerts && v.count.Allowed && m != nil {
 		alerting = g.overAlert(q, m)
@@ -198,4 +238,5 @@ func (g *Gate) charge(q *request, m *match.Request, v *verdict, checks []limit.C
 		// A client is not told of a quota that does not bind it.
 		v.count = limit.Result{}
 	}
+	return wouldRefuse
 }

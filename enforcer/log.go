@@ -17,6 +17,7 @@ const (
 	panicked trouble = iota
 	lostEvents
 	redisAway
+	unsharedValues
 	staleKeys
 	staleCertificate
 	challengeTrouble
@@ -36,6 +37,7 @@ var troubles = [...]string{
 	lostEvents:       "the gate lost a batch of events",
 	redisAway:        "the gate cannot reach Redis, and counts quotas alone",
 	breakersAlone:    "the gate cannot share its breakers through Redis, and works them alone",
+	unsharedValues:   "the gate cannot share adaptive ratios or devices' scores through Redis, and goes by its own",
 	staleKeys:        "the gate cannot refresh the JWT keys, and keeps those it has",
 	staleCertificate: "the gate keeps its old TLS certificate",
 	challengeTrouble: "the gate took a challenge's answer without a full check",

@@ -22,7 +22,7 @@ type Options struct {
 	// Events, if set, is given batches of what the gate saw, from one goroutine. It must not keep the slice, and should
 	// return when ctx ends. A batch that fails is counted as dropped. See [SendTo].
 	Events func(ctx context.Context, batch []schemas.Event) error
-	// Redis, if it has a URL, lets gates share quotas, the budgets of passes and answered challenges.
+	// Redis, if it has a URL, lets gates share quotas, adaptive ratios, devices' scores, the budgets of passes and answered challenges.
 	Redis Redis
 	// Tracer, if set, may make a span of each request.
 	Tracer Tracer
@@ -69,6 +69,9 @@ type Policy struct {
 
 	Identity Identity
 	Quotas   []Quota
+	HotKeys  []HotKey
+	// Devices, if set, makes quotas depend on a device's reputation.
+	Devices *Devices
 	// PerAddress and PerUser, if set, cap the requests in flight in the middleware and the proxy. An open WebSocket is one.
 	// [Gate.Serve] also holds each address's connections to the PerAddress that it starts with.
 	PerAddress, PerUser int
@@ -178,6 +181,8 @@ type Quota struct {
 	SlidingWindow bool
 	// Costs weigh requests. The first that fits counts, and otherwise a request costs 1.
 	Costs []Cost
+	// Adaptive, if set, makes the limit follow the origin's latency and errors.
+	Adaptive *Adaptive
 	// AlertOnly counts what the quota would refuse, and refuses nothing.
 	AlertOnly bool
 }

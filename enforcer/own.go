@@ -42,6 +42,7 @@ func (g *Gate) serveOwn(w http.ResponseWriter, r *http.Request, p *policy, a *ar
 	if !result.Solved {
 		return
 	}
+	g.meetDevice(&q, result.Pass)
 	if q.site.name != result.Site {
 		// The gateway has not kept the host. A site's name leads to the site too.
 		e.Site = result.Site

@@ -39,6 +39,10 @@ type policy struct {
 	admission     admissionTerms
 	breakers      fuses
 	feeds         []*feed
+	feedbacks     []*feedback
+	// These two are nil while they are off.
+	hotKeys *hotKeys
+	devices *devices
 
 	// sockets is nil unless a route is guarded.
 	sockets *socketRules
@@ -108,6 +112,9 @@ func (g *Gate) compile(from *Policy, old *policy) (*policy, error) {
 			return nil, err
 		}
 		defer p.trial.inherit(p)
+	}
+	if err := errors.Join(p.useFeedback(old), g.useHotKeys(p, from, old), g.useDevices(p, from, old)); err != nil {
+		return nil, err
 	}
 	// This comes last, because it starts a goroutine.
 	return p, g.useTokens(p, old)

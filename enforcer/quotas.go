@@ -18,13 +18,18 @@ import (
 const maxQuotas, maxRoutes, maxCosts = 64, 256, 256
 
 // keyspaces keep the limiter's uses apart.
-type keyspaces struct{ quota, soft, allowance, previews, answers, inFlight limit.Hasher }
+type keyspaces struct {
+	quota, soft, allowance, previews, answers, inFlight limit.Hasher
+	voice, hot, device, devicePass, newDevices          limit.Hasher
+}
 
 func newKeyspaces(secret []byte) keyspaces {
 	root := limit.NewHasher(secret)
 	return keyspaces{
 		quota: root.Text("quota"), soft: root.Text("soft"), allowance: root.Text("allowance"),
 		previews: root.Text("previews"), answers: root.Text("answers"), inFlight: root.Text("in flight"),
+		voice: root.Text("voice"), hot: root.Text("hot"),
+		device: root.Text("device"), devicePass: root.Text("device pass"), newDevices: root.Text("new devices"),
 	}
 }
 
@@ -39,6 +44,8 @@ type quota struct {
 	scales [trusted + 1]float64
 	// personal says that the quota counts single clients, so that halving it is a limit on a suspect.
 	personal bool
+	// feedback is nil unless the quota is adaptive.
+	feedback *feedback
 }
 
 func (p *policy) useQuotas(quotas []Quota, hasher limit.Hasher) error {
@@ -53,12 +60,7 @@ func (p *policy) useQuotas(quotas []Quota, hasher limit.Hasher) error {
 			err = errors.New("needs a name of its own")
 		}
 		named[from.Name] = true
-		for _, name := range from.Sites {
-			if !slices.ContainsFunc(p.sites, func(s site) bool { return s.name == name }) {
-				err = fmt.Errorf("no site is named %.80q", name)
-			}
-		}
-		if err != nil {
+		if err = cmp.Or(p.checkSites(from.Sites), err); err != nil {
 			problems = append(problems, fmt.Errorf("quota %.80q: %w", from.Name, err))
 			continue
 		}
@@ -71,6 +73,15 @@ func (p *policy) useQuotas(quotas []Quota, hasher limit.Hasher) error {
 		}
 	}
 	return errors.Join(problems...)
+}
+
+func (p *policy) checkSites(names []string) error {
+	for _, name := range names {
+		if !slices.ContainsFunc(p.sites, func(s site) bool { return s.name == name }) {
+			return fmt.Errorf("no site is named %.80q", name)
+		}
+	}
+	return nil
 }
 
 func newQuota(from Quota) (quota, error) {
@@ -125,10 +136,7 @@ func (q *quota) claim(r *request, m *match.Request) (check limit.Check, fits boo
 	}
 	var route string
 	if len(q.Routes) > 0 {
-		literal, resolved := m.Readings()
-		i := slices.IndexFunc(q.Routes, func(pattern string) bool {
-			return classify.MatchPattern(pattern, resolved) || literal != resolved && classify.MatchPattern(pattern, literal)
-		})
+		i := firstRoute(q.Routes, m)
 		if i < 0 {
 			return check, false
 		}
@@ -137,7 +145,7 @@ func (q *quota) claim(r *request, m *match.Request) (check limit.Check, fits boo
 	if q.SkipAssets && m.LoadsAsset() {
 		return check, false
 	}
-	check = limit.Check{Key: q.key(r, m, route), Quota: q.termsAt(r.now).hard, Scale: q.scales[r.tier]}
+	check = limit.Check{Key: q.key(r, m, route, e.Device), Quota: q.termsAt(r.now).hard, Scale: q.scales[r.tier]}
 	check.AlertOnly = q.AlertOnly || r.tier == trusted || r.site.ceiling == schemas.Allow
 	if len(q.Costs) > 0 {
 		literal, resolved := m.Readings()
@@ -157,6 +165,14 @@ func (q *quota) hasMessageType(r *request) bool {
 	return name != "" && (slices.Contains(q.MessageTypes, name) || slices.Contains(q.MessageTypes, anyType))
 }
 
+// firstRoute gives the place of the first pattern that either reading of the path fits, or -1.
+func firstRoute(patterns []string, m *match.Request) int {
+	literal, resolved := m.Readings()
+	return slices.IndexFunc(patterns, func(pattern string) bool {
+		return classify.MatchPattern(pattern, resolved) || literal != resolved && classify.MatchPattern(pattern, literal)
+	})
+}
+
 func (q *quota) hasTenant(name string) bool {
 	return name != "" && (slices.Contains(q.Tenants, name) || slices.Contains(q.Tenants, "*"))
 }
@@ -172,7 +188,21 @@ func (q *quota) cost(r *request, path string) int {
 	return 1
 }
 
-func (q *quota) key(r *request, m *match.Request, route string) limit.Key {
+// countsIdentity reports whether the request's count is that of its user or device, which no neighbour shares.
+func (q *quota) countsIdentity(e *schemas.Event) bool {
+	return e.User != "" && slices.Contains(q.By, ByUser) || e.Device != "" && slices.Contains(q.By, ByDevice)
+}
+
+// keyWithoutDevice takes a request that fits.
+func (q *quota) keyWithoutDevice(r *request, m *match.Request) limit.Key {
+	var route string
+	if len(q.Routes) > 0 {
+		route = q.Routes[firstRoute(q.Routes, m)]
+	}
+	return q.key(r, m, route, "")
+}
+
+func (q *quota) key(r *request, m *match.Request, route, device string) limit.Key {
 	e, h := &r.event, q.hasher
 	// Tiers with limits of their own count apart, or the generous one would use up the other's.
 	if r.tier == trusted || q.scales[r.tier] != 1 {
@@ -193,7 +223,7 @@ func (q *quota) key(r *request, m *match.Request, route string) limit.Key {
 		case ByUser:
 			h = orAddress(e.User)
 		case ByDevice:
-			h = orAddress(e.Device)
+			h = orAddress(device)
 		case ByTenant:
 			h = orAddress(e.Tenant)
 		case ByClientVersion:

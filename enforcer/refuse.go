@@ -66,7 +66,7 @@ func (g *Gate) refuse(w http.ResponseWriter, q *request, v *verdict) (written bo
 	case http.StatusServiceUnavailable:
 		setRetryAfter(header, v.count.RetryAfter)
 	}
-	if v.outcome == schemas.GateThrottled {
+	if v.outcome == schemas.GateThrottled || v.outcome == schemas.GateCrowded && g.gainsByPuzzle(q) {
 		shown.Invitation = pages.Invite(visitOf(q, v, shown.Reference), q.now)
 	}
 	switch accept := first(q.header, "Accept"); {

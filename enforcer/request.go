@@ -28,6 +28,9 @@ type request struct {
 	tier    tier
 	// isMessage marks a message on a WebSocket, which has no header.
 	isMessage bool
+	vouched   bool
+	// fitted has a bit for each of the site's quotas that the request fits.
+	fitted uint64
 
 	// met is the decision that the event names, and endSpan is set if the request is traced.
 	met     *match.Rule

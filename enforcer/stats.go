@@ -21,6 +21,10 @@ type Stats struct {
 	Alerts uint64
 	// BadAnswers counts answers to puzzles that earned no pass.
 	BadAnswers uint64
+	// Adaptive, HotKeys and Devices are nil while those parts are off.
+	Adaptive []AdaptiveStats
+	HotKeys  []HotKeyStats
+	Devices  *DeviceStats
 	// ConnectionsRefused counts connections beyond an address's cap.
 	ConnectionsRefused uint64
 	// UpstreamFailures counts the proxy's 502s.
@@ -115,6 +119,7 @@ func (g *Gate) Stats() Stats {
 		s.EventsSent, s.EventsDropped = g.outbox.Counts()
 		s.EventsQueued = g.outbox.Queued()
 	}
+	s.Adaptive, s.HotKeys, s.Devices = g.adaptiveStats(), g.hotKeyStats(), g.deviceStats()
 	if g.syncer != nil {
 		s.Sharing, s.Gates = !c.sharingFails.Load(), g.syncer.Stats().Gates
 	}

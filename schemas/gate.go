@@ -9,7 +9,7 @@ const (
 	GateAllowed GateOutcome = "allowed"
 	// GateOverQuota answered 429 for a quota or a soft limit.
 	GateOverQuota GateOutcome = "over_quota"
-	// GateCrowded answered 429 for a quota that many clients share, which is no evidence against this one.
+	// GateCrowded answered 429 for a count that many clients share, or a quota that was tightened, which is no evidence against this one.
 	GateCrowded GateOutcome = "crowded"
 	// GateChallenged really served a puzzle page.
 	GateChallenged GateOutcome = "challenged"

@@ -23,7 +23,11 @@ func (s *shard) weigh(c *claim, now int64) {
 		s.reset(c.place, &c.terms, now)
 	}
 	s.advance(c.place, now)
-	if e.algorithm == TokenBucket && c.limit < e.limit {
+	switch {
+	case c.limit == e.limit || e.algorithm != TokenBucket:
+	case c.elastic:
+		e.used *= float64(c.limit) / float64(e.limit)
+	case c.limit < e.limit:
 		// A debt run up under a far larger quota would take ages to repay. Halving forgives nothing.
 		e.used = min(e.used, 2*float64(c.limit)+1)
 	}

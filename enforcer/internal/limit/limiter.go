@@ -81,6 +81,7 @@ type claim struct {
 	index, place int32
 	cost         uint32
 	alertOnly    bool
+	elastic      bool
 	over         bool
 	// room is what was left before this request.
 	room float64
@@ -94,7 +95,7 @@ func (l *Limiter) gather(claims []claim, checks []Check) (_ []claim, shards uint
 			claims = append(claims, claim{})
 			c := &claims[len(claims)-1]
 			c.terms, c.cost = check.resolve()
-			c.index, c.alertOnly = int32(i), check.AlertOnly
+			c.index, c.alertOnly, c.elastic = int32(i), check.AlertOnly, check.Elastic
 			shards |= 1 << shardOf(c.id)
 		}
 	}

@@ -61,6 +61,8 @@ type Check struct {
 	Cost int
 	// Scale multiplies Limit and Burst for this call: 0.5 for a suspect. It is 1 if not set, and leaves at least one unit.
 	Scale float64
+	// Elastic makes a bucket stay as full as it was when its size changes, so that a change neither opens a debt nor lets a burst in.
+	Elastic bool
 	// AlertOnly reports an excess in [Result.WouldRefuse], and refuses nothing.
 	AlertOnly bool
 }
