@@ -2,7 +2,6 @@ package enforcer
 
 import (
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/levee/levee/enforcer/internal/breaker"
@@ -72,19 +71,27 @@ func (g *Gate) heedBreakers(q *request, v *verdict) {
 			continue
 		}
 		if state, wait := f.circuit.StateFor(q.now, g.witnessOf(q)); state == schemas.BreakerOpen {
-			f.turnAway(q, v, wait, &f.refused)
+			f.turnAway(q, v, wait, false)
 			return
 		}
 	}
 }
 
-func (f *fuse) turnAway(q *request, v *verdict, wait time.Duration, refusals *atomic.Uint64) {
+func (f *fuse) turnAway(q *request, v *verdict, wait time.Duration, byOwn bool) {
 	if q.site.ceiling == schemas.Allow {
 		f.wouldRefuse.Add(1)
 		return
 	}
-	refusals.Add(1)
-	v.outcome, v.count = schemas.GateCircuitOpen, limit.Result{RetryAfter: wait}
+	if byOwn {
+		f.ownRefused.Add(1)
+	} else {
+		f.refused.Add(1)
+	}
+	v.outcome, v.count, v.scope = schemas.GateCircuitOpen, limit.Result{RetryAfter: wait}, "route"
+	// A client has one circuit of its own under each breaker, so none of them covers the site if there are several.
+	if len(f.Routes)+len(f.Methods)+len(f.MessageTypes) == 0 && (!byOwn || len(q.policy.breakers.all) == 1) {
+		v.scope = "site"
+	}
 	q.event.Gate, q.event.Refused = v.outcome, true
 }
 
@@ -109,17 +116,17 @@ func (x *exchange) passBreakers(v *verdict) {
 	doubtful := v.suspect && v.outcome != schemas.GatePassed || g.breaking.limited.Has(q.now, subject)
 	untimed := slices.ContainsFunc(met[:], func(f *fuse) bool { return f != nil && isOnAny(f.SlowRoutes, &m) })
 	x.passage = new(passage)
-	admit := func(f *fuse, circuit *breaker.Circuit, ticket *breaker.Ticket, refusals *atomic.Uint64) bool {
+	admit := func(f *fuse, circuit *breaker.Circuit, ticket *breaker.Ticket) bool {
 		wait, ok := circuit.Admit(q.now, ticket)
 		if !ok {
 			x.leaveBreakers()
-			f.turnAway(q, v, wait, refusals)
+			f.turnAway(q, v, wait, circuit != f.circuit)
 		}
 		return ok
 	}
 	if doubtful {
 		x.passage[0] = breaker.Ticket{Client: subject, Untimed: untimed}
-		if own := g.ownCircuit(narrowest, q, subject); own != nil && !admit(narrowest, own, &x.passage[0], &narrowest.ownRefused) {
+		if own := g.ownCircuit(narrowest, q, subject); own != nil && !admit(narrowest, own, &x.passage[0]) {
 			return
 		}
 	}
@@ -129,7 +136,7 @@ func (x *exchange) passBreakers(v *verdict) {
 			continue
 		}
 		x.passage[i+1] = breaker.Ticket{Client: witness, Suspect: doubtful, Untimed: untimed, Excused: f != narrowest}
-		if !admit(f, f.circuit, &x.passage[i+1], &f.refused) {
+		if !admit(f, f.circuit, &x.passage[i+1]) {
 			return
 		}
 	}

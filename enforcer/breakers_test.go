@@ -1,6 +1,7 @@
 package enforcer
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	retrying "github.com/levee/levee/enforcer/backoff"
 	"github.com/levee/levee/schemas"
 )
 
@@ -24,7 +26,7 @@ func TestABreakerOpensAtHalfOfTwentyRequests(t *testing.T) {
 	f.crowd(1, "GET /broken")
 	f.advance(1500 * time.Millisecond)
 	w := f.expect("11 of 22", f.via(suspect, "GET /"), 503)
-	if body := bodyOf(t, w); body["error_code"] != "circuit_open" || w.Header().Get("Retry-After") == "" || f.served.Load() != 22 {
+	if body := bodyOf(t, w); body["error_code"] != "circuit_open" || body["circuit_scope"] != "site" || w.Header().Get("Retry-After") == "" || f.served.Load() != 22 {
 		t.Errorf("the refusal is %v, after %d requests to the origin", body, f.served.Load())
 	}
 	f.expect("the proxy's own check", f.send(proxyAddr, "GET /"), 200)
@@ -170,7 +172,9 @@ func TestAFlowsBreakerSparesTheRest(t *testing.T) {
 	if got := f.crowd(40, "POST /broken/cart"); got[500] != 30 || got[503] != 10 {
 		t.Fatalf("statuses %v", got)
 	}
-	f.expect("the flow's other route", f.via(suspect, "POST /x/../PAY/card"), 503)
+	if body := bodyOf(t, f.expect("the flow's other route", f.via(suspect, "POST /x/../PAY/card"), 503)); body["circuit_scope"] != "route" {
+		t.Errorf("the refusal is %v", body)
+	}
 	f.expect("another method", f.via(suspect, "GET /pay/card"), 200)
 	f.crowd(15, "POST /signal", "X-Message", "join")
 	f.crowd(6, "POST /broken", "X-Message", "join")
@@ -341,6 +345,32 @@ func TestTheProxysBreakerOpensWhenTheUpstreamIsGone(t *testing.T) {
 	}
 	if got := f.crowd(30, "GET /"); got[502] != 20 || got[503] != 10 {
 		t.Errorf("statuses %v", got)
+	}
+}
+
+func TestTheBackoffTransportPausesAsWidelyAsTheBreakerReaches(t *testing.T) {
+	for name, pausesAll := range map[string]bool{"upstream": true, "pay": false} {
+		f := newFused(t, withBreakers(Breaker{Name: "upstream", OpenFor: time.Hour}, Breaker{Name: "pay", Routes: []string{"/pay"}, OpenFor: time.Hour}))
+		if err := f.OpenBreaker(name, "alice", "", time.Time{}); err != nil {
+			t.Fatal(err)
+		}
+		site := httptest.NewServer(f.handler)
+		t.Cleanup(site.Close)
+		client := &http.Client{Transport: &retrying.Transport{Base: site.Client().Transport}}
+		get := func(path string) (int, error) {
+			request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, site.URL+path, nil)
+			answer, err := client.Do(request)
+			if err != nil {
+				return 0, err
+			}
+			return answer.StatusCode, answer.Body.Close()
+		}
+		status, err := get("/pay")
+		_, again := get("/pay")
+		_, elsewhere := get("/")
+		if status != 503 || err != nil || !errors.Is(again, retrying.ErrCircuitOpen) || errors.Is(elsewhere, retrying.ErrCircuitOpen) != pausesAll {
+			t.Errorf("%s: first %d and %v, then %v, and elsewhere %v", name, status, err, again, elsewhere)
+		}
 	}
 }
 

@@ -184,7 +184,7 @@ func TestTheGateFailsOpenOnItsOwnPanic(t *testing.T) {
 	}
 }
 
-func TestReport25APanickingOrCancelledRequestFreesItsSlot(t *testing.T) {
+func TestAPanickingOrCancelledRequestFreesItsSlot(t *testing.T) {
 	r := newRig(t, func(o *Options) { o.Policy.PerAddress, o.Policy.PerUser = 1, 1 })
 	ordinary, alice := r.handler, []string{forwardedFor, suspect, "X-User", "alice"}
 	func() {

@@ -33,6 +33,8 @@ type verdict struct {
 	strike int
 	// count is that of the tightest quota. For a ban, RetryAfter is what is left of it.
 	count limit.Result
+	// scope says how much an open circuit covers.
+	scope string
 }
 
 func (v *verdict) refuses() bool {

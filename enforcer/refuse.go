@@ -24,6 +24,7 @@ type refusalBody struct {
 	Message      string `json:"message"`
 	RetryAfterMS int64  `json:"retry_after_ms"`
 	*backoff
+	CircuitScope string `json:"circuit_scope,omitempty"`
 	// ChallengeURL is where a person can earn a pass.
 	ChallengeURL string `json:"challenge_url,omitempty"`
 
@@ -97,7 +98,7 @@ func visitOf(q *request, v *verdict, reference string) challenge.Visit {
 func writeJSON(w http.ResponseWriter, q *request, v *verdict, shown *challenge.Refusal) {
 	body := refusalBody{
 		ErrorCode: "rate_limited", Message: "Too many requests. Try again after retry_after_ms.",
-		RetryAfterMS: max(roundUp(v.count.RetryAfter, time.Millisecond), 1), ChallengeURL: shown.Invitation,
+		RetryAfterMS: max(roundUp(v.count.RetryAfter, time.Millisecond), 1), ChallengeURL: shown.Invitation, CircuitScope: v.scope,
 		Reference: shown.Reference, Time: q.now.UTC().Format(time.RFC3339), Contact: q.policy.contact,
 	}
 	switch v.outcome {

@@ -2,6 +2,7 @@ package enforcer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"net/url"
@@ -174,6 +175,66 @@ func TestReport24OutagesOfRedisAndThePipelineStopNoRequest(t *testing.T) {
 	close(hung)
 	if r.Close(); r.Stats().EventsDropped != sent || r.Stats().EventsSent != 0 {
 		t.Errorf("of %d events: %+v", sent, r.Stats())
+	}
+}
+
+func TestReport25AProbeThatNeverFinishesLeavesNoBreakerHalfOpen(t *testing.T) {
+	for fate, befall := range map[string]func(*fused){
+		"rate-limited": func(f *fused) { f.expect("over its quota", f.via("192.0.2.1", "GET /costly"), 429) },
+		"shed": func(f *fused) {
+			policy := f.options.Policy
+			policy.Admission = Admission{InFlight: 1, MaxWait: time.Millisecond}
+			if err := errors.Join(f.Reload(policy), f.ResetBreaker("upstream", "alice", "")); err != nil {
+				f.t.Fatal(err)
+			}
+			// This request holds the origin's one place from before the breaker opens.
+			leave, _ := f.hang(f.stranger(), "/")
+			defer leave()
+			if err := f.OpenBreaker("upstream", "alice", "", f.options.Now().Add(time.Second)); err != nil {
+				f.t.Fatal(err)
+			}
+			f.advance(time.Second)
+			if code := bodyOf(f.t, f.via(suspect, "GET /"))["error_code"]; code != "overloaded" {
+				f.t.Fatalf("the probe met %v", code)
+			}
+		},
+		"cancelled": func(f *fused) {
+			leave, _ := f.hang(suspect, "/")
+			f.expect("beside the probe", f.via(f.stranger(), "GET /"), 503)
+			leave()
+		},
+		"hanging": func(f *fused) {
+			f.hang(suspect, "/")
+			f.advance(2*time.Second + 1)
+			f.stands("once the probe is late", schemas.BreakerOpen)
+			f.advance(5 * time.Second)
+		},
+		"stuck on a slow route": func(f *fused) {
+			f.hang(suspect, "/poll")
+			f.advance(7*time.Second - 1)
+			f.expect("beside the probe", f.via(f.stranger(), "GET /"), 503)
+			f.advance(1)
+		},
+		"panicking": func(f *fused) {
+			defer func() {
+				if recover() == nil {
+					f.t.Error("the panic did not go on up")
+				}
+				f.advance(5 * time.Second)
+			}()
+			f.via(suspect, "GET /?panic")
+		},
+	} {
+		t.Run(fate, func(t *testing.T) {
+			f := newFused(t, withBreakers(Breaker{Name: "upstream", SlowRoutes: []string{"/poll"}}),
+				withQuotas(Quota{Name: "costly", Routes: []string{"/costly"}, Limit: 1, Per: time.Hour}))
+			f.expect("the quota's one request", f.via("192.0.2.1", "GET /costly"), 200)
+			f.trip()
+			f.advance(5 * time.Second)
+			befall(f)
+			f.stands("afterwards", schemas.BreakerHalfOpen)
+			f.recovers("the upstream is well again")
+		})
 	}
 }
 

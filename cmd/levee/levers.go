@@ -20,6 +20,7 @@ import (
 func leverCommands(e env) []*cobra.Command {
 	return []*cobra.Command{
 		newPauseAllCommand(e), newResumeCommand(e), newChallengeCommand(e), newBudgetCommand(e), newUndoCommand(e), newConfirmCommand(e), newLabelsCommand(e),
+		newBreakersCommand(e), newBreakerCommand(e),
 	}
 }
 

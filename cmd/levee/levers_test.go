@@ -17,7 +17,7 @@ func TestTheLeversFromTheCommandLine(t *testing.T) {
 	h.says(h.exits(exitFailed, "pause"), "none ever has, so nothing was changed")
 	site := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	t.Cleanup(site.Close)
-	h.appendTo("levee.yaml", "enforce: ban\ntrusted_proxies: [127.0.0.1/32]\nladder: {confirm_bans: true}")
+	h.appendTo("levee.yaml", "enforce: ban\ntrusted_proxies: [127.0.0.1/32]\nladder: {confirm_bans: true}\ngate: {breakers: [{name: checkout, routes: [/pay]}]}")
 	start := func() string {
 		h.start("--config", "levee.yaml", "--tail", "access.log", "--listen", "127.0.0.1:0", "--upstream", site.URL)
 		return h.status().Gate.Listen
@@ -34,6 +34,7 @@ func TestTheLeversFromTheCommandLine(t *testing.T) {
 	h.says(h.levee("budget"), "900 of 900")
 
 	h.wantAnswer(gate, scanner, "/", http.StatusForbidden)
+	h.says(h.levee("breaker", "open", "checkout", "--for", "1h", "--reason", "migration"), "Forced the breaker checkout open until", "gate obeys it")
 	h.end(syscall.SIGKILL)
 	h.says(h.levee("pause", "--reason", "locked out"), "PAUSED", "No levee answered")
 	gate = start()
@@ -43,12 +44,19 @@ func TestTheLeversFromTheCommandLine(t *testing.T) {
 	h.says(h.levee("resume"), "Enforcement is resumed")
 	h.until("the ban holds again", func() bool { status, _ := h.ask(gate, scanner, "/"); return status == http.StatusForbidden })
 
+	h.wantAnswer(gate, "192.0.2.1", "/pay", http.StatusServiceUnavailable)
+	h.says(h.levee("breakers"), "checkout: forced open since", "requests refused: 1", "migration")
+	h.says(h.levee("breaker", "reset", "checkout"), "Reset the breaker checkout.")
+	h.says(h.levee("status"), "checkout: closed")
+	h.says(h.exits(exitFailed, "breaker", "close", "cart"), `no breaker is named "cart"; there are checkout`)
+
 	h.says(h.levee("undo", "--since", "1h", "--rule", "manual", "--dry-run"), "It would lift 2 decisions")
 	h.says(h.levee("undo", "--since", time.Now().Add(-time.Hour).Format("15:04")), "Lifted 3 decisions and took back 1 strike,")
 	h.wantAnswer(gate, scanner, "/", http.StatusOK)
 	for said, args := range map[string]string{
 		"needs a time": "undo", "not a time": "undo --since yesterday", "takes one route": "challenge /a /b",
 		"begin with /": "challenge login", "not a number": "budget many", "1s and 7d": "pause --for 30d",
+		"open, close or reset, and not": "breaker checkout open", "has no length": "breaker reset checkout --for 1h",
 	} {
 		h.says(h.exits(exitUsage, strings.Fields(args)...), said)
 	}

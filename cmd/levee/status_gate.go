@@ -52,6 +52,9 @@ func showEnforcers(field func(label, format string, args ...any), status *admin.
 		showFeeds(field, g.Feeds, status.Time)
 		showWebSockets(field, &g.WebSockets)
 	}
+	for i := range status.Breakers {
+		field("Breaker", "%s", breakerLabel(&status.Breakers[i], status.Time))
+	}
 	for _, enforcer := range status.Enforcers {
 		field("Enforcer", "%s: %s; %s; runs %s", enforcer.Name, enforcer.About, enforcer.State, policyLabel(enforcer.Policy))
 	}

@@ -162,6 +162,24 @@ groups:
           summary: "The gates keep shedding {{ $value | humanizePercentage }} of all requests, because the origin has no place for them."
           action: "Give the origin more capacity, or find what has slowed it. If it has some to spare, raise gate.admission.in_flight."
 
+      - alert: LeveeCircuitOpen
+        expr: |
+          min by (job, breaker) (avg_over_time(levee_gate_breaker_state{state="closed"}[5m])) < 0.5
+            unless on (job, breaker) max by (job, breaker) (max_over_time(levee_gate_breaker_forced[5m])) == 1
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "The circuit breaker {{ $labels.breaker }} has been open for most of five minutes, so its requests get 503."
+          action: "Look at the origin. If it is well, run levee breakers, and levee breaker close {{ $labels.breaker }} --for 1h."
+
+      - alert: LeveeBreakerForced
+        expr: max by (job, breaker) (levee_gate_breaker_forced) == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "A person has held the circuit breaker {{ $labels.breaker }} open or closed for an hour."
+          action: "If the cause is over, run levee breaker reset {{ $labels.breaker }}."
+
       - alert: LeveePaused
         expr: levee_paused == 1
         for: 1h

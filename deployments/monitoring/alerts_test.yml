@@ -160,6 +160,24 @@ tests:
       - {eval_time: 19m, expr: 'count(ALERTS{alertname="LeveeRefusingWithoutAttack", alertstate="firing"})', exp_samples: []}
       - {eval_time: 35m, expr: 'count(ALERTS{alertname="LeveeRefusingWithoutAttack", alertstate="firing"})', exp_samples: [{value: 1}]}
 
+  - name: LeveeCircuitOpen
+    interval: 1m
+    input_series:
+      - {series: 'levee_gate_breaker_state{job="levee", instance="a", breaker="upstream", state="closed"}', values: 1x9 0 1x9 0x20}
+      - {series: 'levee_gate_breaker_state{job="levee", instance="a", breaker="checkout", state="closed"}', values: 0x40}
+      - {series: 'levee_gate_breaker_forced{job="levee", instance="a", breaker="checkout"}', values: 1x40}
+    promql_expr_test:
+      - {eval_time: 15m, expr: 'count(ALERTS{alertname="LeveeCircuitOpen", alertstate="firing"})', exp_samples: []}
+      - {eval_time: 30m, expr: 'count(ALERTS{alertname="LeveeCircuitOpen", alertstate="firing"})', exp_samples: [{value: 1}]}
+
+  - name: LeveeBreakerForced
+    interval: 1m
+    input_series:
+      - {series: 'levee_gate_breaker_forced{job="levee", instance="a", breaker="checkout"}', values: 1x29 0 1x70}
+    promql_expr_test:
+      - {eval_time: 65m, expr: 'count(ALERTS{alertname="LeveeBreakerForced", alertstate="firing"})', exp_samples: []}
+      - {eval_time: 95m, expr: 'count(ALERTS{alertname="LeveeBreakerForced", alertstate="firing"})', exp_samples: [{value: 1}]}
+
   - name: LeveePaused
     interval: 1m
     input_series:

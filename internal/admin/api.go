@@ -36,6 +36,7 @@ type Backend interface {
 	recordsBackend
 	reviewBackend
 	feedsBackend
+	breakersBackend
 }
 
 // Error is a failure with its HTTP status.

@@ -39,6 +39,7 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 	m.process(&s.Figures)
 	m.emit("paused", "1 while a person has paused all enforcement.", oneIf(s.Pause != nil))
 	m.gate(s.Gate)
+	m.breakers(s.Breakers)
 	m.kernel(s.Kernel)
 	m.rollout(&s)
 	if m.enforcers(&s); s.Edge {

@@ -24,6 +24,7 @@ func routes(b Backend) []route {
 		stateRoutes(b),
 		orderRoutes(b),
 		leverRoutes(b),
+		breakerRoutes(b),
 		recordsRoutes(b),
 		operatorRoutes(b),
 		rolloutRoutes(b),

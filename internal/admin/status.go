@@ -51,6 +51,8 @@ type Status struct {
 	// Gate is nil without --listen, and Follower unless this levee's enforcers get their decisions from Redis.
 	Gate     *Gate     `json:"gate,omitempty"`
 	Follower *Follower `json:"follower,omitempty"`
+	// Breakers are its gate's, and those that other gates share through Redis.
+	Breakers []Breaker `json:"breakers,omitempty"`
 	// Kernel is nil without --xdp.
 	Kernel *Kernel `json:"kernel,omitempty"`
 	// Enforcers are this levee's own and those that report to Redis. EnforcersUnknown says that Redis could not be asked.

@@ -23,6 +23,7 @@ type Gate struct {
 	Admission      GateAdmission   `yaml:"admission" doc:"A cap on the requests at the origin, with priorities and fallbacks. It needs the reverse proxy."`
 	Feeds          []Feed          `yaml:"feeds" doc:"Published lists of addresses to refuse or to suspect."`
 	WebSockets     GateWebSockets  `yaml:"websockets" doc:"Has the reverse proxy read what clients send on WebSockets."`
+	Breakers       []Breaker       `yaml:"breakers" doc:"Circuit breakers. A request meets the first with filters that it fits, and the one without filters, which is the upstream's."`
 	Challenge      GateChallenge   `yaml:"challenge" doc:"Puzzles and passes."`
 	MaxKeys        int             `yaml:"max_keys" min:"1024" max:"67108864" restart:"true" doc:"Counts that the quotas keep in memory."`
 }

@@ -45,6 +45,7 @@ func (d *decoder) checkGate(g *Gate, sites []Site) {
 	}
 	d.checkJWT(&g.Identity.JWT)
 	d.checkQuotas(g.Quotas, sites)
+	d.checkBreakers(g.Breakers, sites)
 	d.checkAdmission(&g.Admission, sites)
 	d.checkFeeds(g.Feeds, sites)
 	d.checkWebSockets(&g.WebSockets, sites)
@@ -119,11 +120,15 @@ func (d *decoder) checkQuotas(quotas []Quota, sites []Site) {
 			d.report(key, "has more than %d routes or costs, or as many tenants", maxQuotaEntries)
 		}
 		d.checkQuotaTerms(q, key)
-		d.checkSiteNames(key+".sites", q.Sites, sites)
-		for j, method := range q.Methods {
-			if !httpguts.ValidHeaderFieldName(method) {
-				d.report(at(key+".methods", j), "%.40q is not one method; put a list in [brackets]", method)
-			}
+		d.checkSitesAndMethods(key, q.Sites, q.Methods, sites)
+	}
+}
+
+func (d *decoder) checkSitesAndMethods(key string, names, methods []string, sites []Site) {
+	d.checkSiteNames(key+".sites", names, sites)
+	for j, method := range methods {
+		if !httpguts.ValidHeaderFieldName(method) {
+			d.report(at(key+".methods", j), "%.40q is not one method; put a list in [brackets]", method)
 		}
 	}
 }

@@ -34,6 +34,7 @@ type answers struct {
 	Check      oplog.Report
 	Receipt    admin.Receipt
 	Pause      admin.PauseReceipt
+	Breaker    admin.BreakerReceipt
 }
 
 func (a *answers) of(route string) any {
@@ -41,6 +42,7 @@ func (a *answers) of(route string) any {
 		"status": a.Status, "overview": a.Overview, "queue": a.Queue, "case": a.Case, "records": a.Records, "challenge/preview": a.Preview,
 		"undo/preview": a.Undo, "undo": a.Undo, "policies": a.Policies, "policy": a.Policy, "operations": a.Operations, "operations/verify": a.Check,
 		"unban": a.Receipt, "confirm": a.Receipt, "challenge": a.Receipt, "pause": a.Pause,
+		"breakers/open": a.Breaker, "breakers/reset": a.Breaker,
 	}[route]
 }
 
@@ -74,6 +76,11 @@ func badNight() *answers {
 		Audience: pipeline.Audience{Challenged: 420, Addresses: 97, Browsers: 380, Tools: 40, SparedVisitors: 160}}
 	a.Undo = admin.UndoReceipt{Since: minutesAgo(20), Subjects: 3, Strikes: 2, ByRule: map[string]int{"gate.hammer": 1, "campaign.crawl": 2},
 		Lifted: admin.Listing{Total: 3, First: a.Case.Explanation.Decisions}}
+	a.Breaker = admin.BreakerReceipt{Shared: true, Order: schemas.BreakerOrder{Name: "checkout", Force: schemas.BreakerOpen, Author: "ann", Reason: "migration"}}
+	a.Status.Breakers = []admin.Breaker{
+		{Name: "upstream", State: schemas.BreakerClosed, Here: &admin.BreakerCounts{Refused: 1200}},
+		{Name: "checkout", State: schemas.BreakerOpen, Since: minutesAgo(3), Forced: &a.Breaker.Order},
+	}
 	a.Receipt = admin.Receipt{Subject: a.Case.Explanation.Subject, Lifted: a.Undo.Lifted, Labels: 1, Enforcers: a.Status.Enforcers}
 	return a
 }

@@ -20,6 +20,7 @@ func pages() []page {
 		{"POST /levers/challenge", d.acting(challengeRoute)},
 		{"POST /levers/budget", d.acting(raiseBudget)},
 		{"POST /levers/undo", d.acting(undo)},
+		{"POST /levers/breaker", d.acting(orderBreaker)},
 		{"POST /policy/{verb}", d.acting(orderPolicy)},
 		{"POST /model/{verb}", d.acting(orderModel)},
 	}

@@ -293,6 +293,16 @@ func TestALeverDoesWhatItsPreviewShowed(t *testing.T) {
 	rig.want(strings.Join(rig.orders, "\n"), `undo {"since":"2030-03-14T03:04:10Z","rule":"flood"}`, `challenge {"route":"/a/**","method":"POST","everyone":true,"for":"10m"}`)
 }
 
+func TestBreakersAreListedAndTakeOrders(t *testing.T) {
+	rig := newPageRig(t, badNight())
+	levers := rig.get("/levers")
+	rig.want(levers.text, "upstream", "1,200", "forced open", "by ann: migration")
+	rig.want(rig.press(levers, "Give the order", url.Values{"name": {"checkout"}, "verb": {"open"}, "for": {"10m"}}).text, "Forced the breaker checkout open")
+	rig.press(levers, "Give the order", url.Values{"name": {"upstream"}, "verb": {"reset"}, "for": {"10m"}})
+	rig.press(levers, "Reset", nil)
+	rig.want(strings.Join(rig.orders, "\n"), `breakers/open {"name":"checkout","for":"10m"`, `breakers/reset {"name":"upstream","author"`, `breakers/reset {"name":"checkout"`)
+}
+
 func TestAnEndedTrialIsNotRolledBack(t *testing.T) {
 	a := badNight()
 	rig := newPageRig(t, a)

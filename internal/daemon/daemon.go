@@ -68,7 +68,8 @@ type Daemon struct {
 	worker    *fleet.Worker
 	enforcers enforcers
 	// pauser is there from the opening, so that a pause need not wait for the start.
-	pauser *pauser
+	pauser   *pauser
+	breakers *breakerKeeper
 	// gate is one of the enforcers, or nil.
 	gate *gate
 	// kernel is another, or nil. unattached is why it could not be had.
@@ -122,8 +123,12 @@ func Open(options Options) (*Daemon, error) {
 	if err := d.openPauser(&settings); err != nil {
 		return nil, errors.Join(err, d.folder.close())
 	}
-	if err := d.openListener(&settings); err != nil {
+	if err = d.openBreakers(&settings); err == nil {
+		err = d.openListener(&settings)
+	}
+	if err != nil {
 		d.pauser.close()
+		d.breakers.close()
 		return nil, errors.Join(err, d.folder.close())
 	}
 	return d, nil
@@ -144,10 +149,14 @@ func (d *Daemon) Run(ctx context.Context) (err error) {
 		served <- d.serveAdmin(serving, backend)
 		cancel()
 	}()
+	var keeping sync.WaitGroup
+	keeping.Go(func() { d.breakers.run(serving) })
 	defer func() {
 		stopServing()
 		err = errors.Join(err, <-served)
 		d.pauser.close()
+		d.breakers.close()
+		keeping.Wait()
 		err = errors.Join(err, d.folder.close())
 	}()
 

@@ -70,6 +70,7 @@ func (e edge) warnings() (list warningList) {
 	e.addPauseWarnings(&list)
 	e.addPolicyWarnings(&list)
 	e.addGateWarnings(&list)
+	e.addBreakerWarnings(&list)
 	e.addKernelWarnings(&list)
 	list.addReload(e.lastReload.Load())
 	return list

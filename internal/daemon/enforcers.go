@@ -140,6 +140,7 @@ func (d *Daemon) openLayers(settings *config.Config, ranges *crawlers.Ranges) (e
 			return err
 		}
 		d.enforcers.layers = append(d.enforcers.layers, d.gate)
+		d.breakers.guard(d.gate.Gate)
 	}
 	return d.openKernel(settings)
 }

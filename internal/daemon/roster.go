@@ -90,6 +90,7 @@ func (d *Daemon) roster(ctx context.Context, patience time.Duration) (list []adm
 // describeEnforcers adds the gate and the list of enforcers to a status.
 func (d *Daemon) describeEnforcers(ctx context.Context, status *admin.Status) {
 	status.Gate, status.Kernel, status.Follower = d.gateStatus(), d.kernelStatus(), d.followerStatus()
+	status.Breakers = d.breakerStatus()
 	var err error
 	status.Enforcers, err = d.roster(context.WithoutCancel(ctx), statusPatience)
 	status.EnforcersUnknown = err != nil

@@ -69,6 +69,7 @@ func (d *Daemon) warnings(latest *snapshot, sources []sourceReport, now time.Tim
 	d.addPolicyWarnings(&list)
 	list.addTrial(&latest.rollout, now)
 	d.addGateWarnings(&list)
+	d.addBreakerWarnings(&list)
 	d.addKernelWarnings(&list)
 	list.addWebhooks(d.notifier.Status())
 	list.addRedis(d.redisStatus())

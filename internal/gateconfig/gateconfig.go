@@ -74,6 +74,7 @@ func Policy(settings *config.Config, host Host) (enforcer.Policy, error) {
 	policy.Trial = host.Trial
 	policy.Feeds = feeds(gate.Feeds, host.FeedsFolder)
 	policy.WebSockets = webSockets(&gate.WebSockets)
+	policy.Breakers = breakers(gate.Breakers)
 	var err error
 	if policy.Admission, err = admission(&gate.Admission); err != nil {
 		return policy, err
