@@ -2,7 +2,7 @@ package enforcer
 
 // Message is one whole WebSocket message from a client.
 type Message struct {
-	// Type is the kind that the guard read from the message, such as "join", or empty.
+	// Type is the kind that the guard read from the message, such as "join", or "other".
 	Type string
 	// Binary is false for a text message.
 	Binary bool

@@ -25,7 +25,7 @@ type WebSockets struct {
 	TypeField string
 	// SocketIO takes the name of a Socket.IO event for the type, in place of TypeField.
 	SocketIO bool
-	// Types are told apart, as are those in Join and in quotas. Any other is "other".
+	// Types are told apart, as are those in Join, in quotas and in breakers. Any other is "other".
 	Types []string
 	// Join, if given, are the types of which one must pass within JoinTimeout, by default 10 seconds.
 	Join        []string
@@ -141,6 +141,9 @@ func (r *socketRules) useTypes(from *Policy) error {
 		for _, cost := range quotas[i].Costs {
 			names = append(names, cmp.Or(cost.MessageType, anyType))
 		}
+	}
+	for i := range from.Breakers {
+		names = append(names, from.Breakers[i].MessageTypes...)
 	}
 	r.types = map[string]*messageType{}
 	for _, name := range names {

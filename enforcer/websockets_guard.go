@@ -153,7 +153,7 @@ func (s *socketGuard) passes(message *socket.Message) (passes bool) {
 // judge is [Gate.judge] for a message. What a decision allows in messages counts apart from requests, and for each client alone.
 func (s *socketGuard) judge(q *request, m *match.Request, ruling *match.Ruling) verdict {
 	g, e, v := s.gate, &q.event, verdict{outcome: schemas.GateAllowed}
-	if v.exempt = ruling.Exempt || !e.Client.IsValid(); v.exempt {
+	if v.exempt = ruling.Exempt || !e.Client.IsValid(); v.exempt || len(q.policy.feeds) > 0 && g.consultFeeds(q, ruling, &v) {
 		return v
 	}
 	action := min(ruling.Action(), q.site.ceiling)
@@ -164,9 +164,9 @@ func (s *socketGuard) judge(q *request, m *match.Request, ruling *match.Ruling) 
 	if hasPass {
 		e.Pass = s.pass.ID
 	}
-	var room [4]limit.Check
+	var room [8]limit.Check
 	checks, personal := g.appendQuotas(room[:0], q, m)
-	quotas, allowanceAt := len(checks), math.MaxInt
+	claims := claims{personal: personal, quotas: len(checks), allowancesFrom: math.MaxInt}
 	var limiting *match.Rule
 	switch {
 	case action == schemas.Allow:
@@ -178,19 +178,13 @@ func (s *socketGuard) judge(q *request, m *match.Request, ruling *match.Ruling) 
 		v.outcome, limiting = schemas.GatePassed, ruling.Limit
 	default:
 		halve(checks, personal)
-		allowanceAt, checks = len(checks), append(checks, g.messageRate(q, ruling.Rule, messageFactor*q.policy.allowance))
+		claims.allowancesFrom, checks = len(checks), append(checks, g.messageRate(q, ruling.Rule, messageFactor*q.policy.allowance))
 	}
 	if limiting != nil && !halve(checks, personal) {
 		checks = append(checks, g.messageRate(q, limiting, cmp.Or(float64(max(limiting.PerMinute, 0)), defaultPerMinute)))
 	}
 	if len(checks) > 0 {
-		g.charge(q, m, &v, checks)
-	}
-	switch {
-	case v.refuses() && v.count.Index >= allowanceAt:
-		v.outcome = schemas.GateThrottled
-	case v.refuses() && v.count.Index < quotas && personal>>uint(v.count.Index)&1 == 0:
-		v.outcome = schemas.GateCrowded
+		g.chargeClaims(q, m, &v, checks, claims, new(g.meetDevice(q, "")))
 	}
 	return v
 }
@@ -286,6 +280,8 @@ func (s *socketGuard) refuse(q *request, v *verdict, to *socket.Reading, fault *
 	switch {
 	case v.outcome == schemas.GateBanned:
 		body.ErrorCode, body.backoff, why, weight = "banned", nil, endBanned, math.Inf(1)
+	case v.outcome == schemas.GateListed:
+		body.ErrorCode, body.backoff, why, weight = "listed", nil, endListed, math.Inf(1)
 	case v.outcome == schemas.GateMalformed:
 		body.ErrorCode, why, weight = "malformed", endMalformed, malformedWeight
 	case fault != nil:

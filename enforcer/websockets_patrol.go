@@ -24,6 +24,7 @@ const (
 
 var (
 	endBanned      = &socket.Ending{Code: ws.StatusPolicyViolation, Reason: "banned"}
+	endListed      = &socket.Ending{Code: ws.StatusPolicyViolation, Reason: "listed"}
 	endNoJoin      = &socket.Ending{Code: ws.StatusPolicyViolation, Reason: "no_join"}
 	endStalled     = &socket.Ending{Code: ws.StatusPolicyViolation, Reason: "stalled"}
 	endRateLimited = &socket.Ending{Code: ws.StatusPolicyViolation, Reason: "rate_limited"}

@@ -340,3 +340,43 @@ func TestMistakesInTheSocketGuardAreNamed(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOpenBreakerHoldsBackJoinsAndClosesIdleSocketsSooner(t *testing.T) {
+	r := newRig(t, guarding(func(w *WebSockets) { w.Join, w.IdleTimeout = []string{"join"}, time.Minute }), func(o *Options) {
+		o.Policy.Breakers = []Breaker{{Name: "invites", MessageTypes: []string{"invite", "join"}}, {Name: "upstream"}}
+	})
+	address := r.proxyTo(echoMessages, Server{})
+	idle, beating, waiting := call(t, address, suspect, "/ws").want(aJoin, "echo"), call(t, address, suspect, "/ws").want(aJoin, "echo"), call(t, address, suspect, "/ws")
+	if err := r.OpenBreaker("invites", "alice", "a test", start.Add(time.Hour)); err != nil {
+		t.Fatal(err)
+	}
+	r.advance(9 * time.Second)
+	waiting.want(`{"type":"invite"}`, "circuit_open").want(aJoin, "circuit_open")
+	r.advance(9 * time.Second)
+	r.patrol()
+	waiting.want(aCandidate, "echo").Close()
+	eventually(t, "the waiting socket is gone", func() bool { return r.Stats().WebSockets.Open == 2 })
+	r.advance(12 * time.Second)
+	beating.raw(clientFrame(ws.OpPing, true, "beat")).wantNext("beat")
+	if r.patrol(); len(r.Stats().WebSockets.Closed) > 0 {
+		t.Fatalf("closed too soon: %v", r.Stats().WebSockets.Closed)
+	}
+	if err := r.OpenBreaker("upstream", "alice", "a test", start.Add(time.Hour)); err != nil {
+		t.Fatal(err)
+	}
+	r.awaitClosing("idle", 1)
+	idle.wantNext("closed 1001 idle")
+	beating.raw(clientFrame(ws.OpPing, true, "beat")).wantNext("beat")
+}
+
+func TestAnOpenSocketMeetsAFeedAtItsNextMessage(t *testing.T) {
+	r := feedRig(t, Feed{Observe: true}, guarding())
+	c := call(t, r.proxyTo(echoMessages, Server{}), suspect, "/ws").want(aJoin, "echo")
+	policy := r.options.Policy
+	policy.Feeds = []Feed{{Name: "bad", File: policy.Feeds[0].File}}
+	if err := r.Reload(policy); err != nil {
+		t.Fatal(err)
+	}
+	eventually(t, "the feed is in use", func() bool { return r.Stats().Feeds[0].InUse })
+	c.want(aJoin, "listed").wantNext("closed 1008 listed")
+}

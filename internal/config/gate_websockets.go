@@ -12,7 +12,7 @@ type GateWebSockets struct {
 	Sites           []string      `yaml:"sites" format:"name" doc:"Only on these sites."`
 	TypeField       string        `yaml:"type_field" doc:"Where a JSON message has its type. Dots lead inwards, and a number into an array. By default type."`
 	SocketIO        bool          `yaml:"socket_io" doc:"Take the name of a Socket.IO event for the type."`
-	Types           []string      `yaml:"types" doc:"Types to tell apart, beside those in join and in quotas. Any other is called other."`
+	Types           []string      `yaml:"types" doc:"Types to tell apart, beside those that the config names elsewhere. Any other is called other."`
 	Join            []string      `yaml:"join" doc:"Types of which one must pass within join_timeout. Without any, there is no such deadline."`
 	JoinTimeout     time.Duration `yaml:"join_timeout" min:"1s" doc:"A socket that has not joined is closed after this."`
 	IdleTimeout     time.Duration `yaml:"idle_timeout" min:"1s" doc:"A socket whose client sends no frame, not even a pong, is closed after this. By default never."`
