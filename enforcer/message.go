@@ -1,5 +1,11 @@
 package enforcer
 
+import (
+	"errors"
+
+	"github.com/levee/levee/enforcer/internal/socket"
+)
+
 // Message is one whole WebSocket message from a client.
 type Message struct {
 	// Type is the kind that the guard read from the message, such as "join", or "other".
@@ -37,4 +43,28 @@ func (e *MessageError) Error() string {
 		return e.Cause + ": " + e.Rule
 	}
 	return e.Cause
+}
+
+// RehearseMessage reads and checks a message as the guard of a WebSocket would, with no gate and no quotas. It gives the type that it read.
+// An error is the checker's, a [*MessageError] for a type that cannot be read, or else a mistake in the policy.
+func (p *Policy) RehearseMessage(m Message) (messageType string, err error) {
+	var ready policy
+	unbound := *p
+	unbound.WebSockets.Sites = nil
+	if err := ready.useWebSockets(&unbound, nil); err != nil {
+		return "", err
+	}
+	rules := ready.sockets
+	if rules == nil {
+		return "", errors.New("the policy guards no WebSocket")
+	}
+	reading, unreadable := rules.dialect.Read(m.Data, m.Binary)
+	m.Type, m.Data = rules.typeOf(reading.Type).name, reading.Body
+	switch {
+	case errors.Is(unreadable, socket.ErrAmbiguous), unreadable != nil && !rules.AllowOpaque:
+		return m.Type, &MessageError{Cause: unreadable.Error()}
+	case rules.Checker == nil, rules.SocketIO && len(m.Data) == 0:
+		return m.Type, nil
+	}
+	return m.Type, rules.Checker.CheckMessage(m)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/levee/levee/internal/archive"
 	"github.com/levee/levee/internal/config"
+	"github.com/levee/levee/internal/gateconfig"
 	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/internal/termtext"
 )
@@ -57,6 +58,9 @@ points to must be there too.`,
 				return fmt.Errorf("%s is not valid:\n%w", path, problems)
 			} else if err != nil {
 				return err
+			}
+			if err := gateconfig.CheckPayload(&settings, path); err != nil {
+				return fmt.Errorf("%s is not valid:\n%w", path, err)
 			}
 			if err := useClickHouse(&settings, ""); err != nil {
 				return err

@@ -91,7 +91,7 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
 	root.SetOut(e.stdout)
 	root.SetErr(e.stderr)
 	root.AddCommand(newDemoCommand(e), newReplayCommand(e), newParseCommand(e), newShipCommand(e), newConfigCommand(e), newCrawlersCommand(e), newVersionCommand(e))
-	root.AddCommand(newSubjectCommand(e), newClickHouseCommand(e), newKafkaCommand(e), newXDPCommand(e), newWebhookCommand(e))
+	root.AddCommand(newSubjectCommand(e), newClickHouseCommand(e), newKafkaCommand(e), newXDPCommand(e), newWebhookCommand(e), newPayloadCommand(e))
 	root.AddCommand(newConsoleCommand(e), newUserCommand(e), newTokenCommand(e), newAuditCommand(e))
 	root.AddCommand(newTuneCommand(e), newBacktestCommand(e), newEvalCommand(e), newSimulateCommand(e))
 	root.AddCommand(newFeedCommand(e))

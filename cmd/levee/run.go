@@ -16,6 +16,7 @@ import (
 
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/daemon"
+	"github.com/levee/levee/internal/gateconfig"
 	"github.com/levee/levee/internal/hostaddr"
 	"github.com/levee/levee/internal/redisurl"
 )
@@ -139,6 +140,9 @@ func (f *runFlags) load() (config.Config, error) {
 		return config.Config{}, err
 	}
 	if err := refuseEmpty(f.input.cmd, "config", "data", "admin", "redis", "clickhouse", "listen", "upstream", "xdp"); err != nil {
+		return config.Config{}, err
+	}
+	if err := gateconfig.CheckPayload(&settings, f.input.config); err != nil {
 		return config.Config{}, err
 	}
 	if err := useClickHouse(&settings, f.clickHouse); err != nil {

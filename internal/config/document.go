@@ -48,8 +48,8 @@ func (d *decoder) document(data []byte) *yaml.Node {
 	return documents[0]
 }
 
-// plainText undoes what editors do to a file. Bytes that are not UTF-8 become U+FFFD, which only comments may hold.
-func plainText(data []byte) string {
+// Decoded gives a file's text, whether it was saved as UTF-8 or UTF-16. Bytes that are neither become U+FFFD.
+func Decoded(data []byte) string {
 	assumed := unicode.UTF8
 	switch bytes.IndexByte(data[:min(len(data), 2)], 0) {
 	case 0:
@@ -60,8 +60,12 @@ func plainText(data []byte) string {
 	if decoded, _, err := transform.Bytes(unicode.BOMOverride(assumed.NewDecoder()), data); err == nil {
 		data = decoded
 	}
-	text := strings.ToValidUTF8(string(data), "\ufffd")
-	text = strings.NewReplacer("\r\n", "\n", "\r", "\n", byteOrderMark, "").Replace(strings.TrimSuffix(text, "\x1a"))
+	return strings.ToValidUTF8(string(data), "\ufffd")
+}
+
+// plainText undoes what editors do to a file. Only comments may hold U+FFFD.
+func plainText(data []byte) string {
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n", byteOrderMark, "").Replace(strings.TrimSuffix(Decoded(data), "\x1a"))
 	text = separators.ReplaceAllStringFunc(text, func(spaces string) string { return strings.ReplaceAll(spaces, "\u00a0", " ") })
 	return emptyLineTabs.ReplaceAllStringFunc(text, func(start string) string { return strings.ReplaceAll(start, "\t", " ") })
 }

@@ -19,6 +19,7 @@ type GateWebSockets struct {
 	MaxMessageBytes int           `yaml:"max_message_bytes" min:"128" max:"16777216" doc:"A larger message closes its socket."`
 	MessageTimeout  time.Duration `yaml:"message_timeout" min:"1s" doc:"Time from a message's first byte to its last."`
 	AllowOpaque     bool          `yaml:"allow_opaque" doc:"Let messages whose type cannot be read, such as binary ones and batches, pass as other."`
+	Checks          GatePayload   `yaml:"checks" doc:"Checks of what messages hold."`
 }
 
 func defaultWebSockets() GateWebSockets {
@@ -54,4 +55,5 @@ func (d *decoder) checkWebSockets(w *GateWebSockets, sites []Site) {
 		}
 	}
 	d.checkSiteNames(key+".sites", w.Sites, sites)
+	d.checkPayload(&w.Checks, w.Routes)
 }

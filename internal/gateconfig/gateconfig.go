@@ -75,6 +75,9 @@ func Policy(settings *config.Config, host Host) (enforcer.Policy, error) {
 	policy.Feeds = feeds(gate.Feeds, host.FeedsFolder)
 	policy.WebSockets = webSockets(&gate.WebSockets)
 	policy.Breakers = breakers(gate.Breakers)
+	if err := addPayloadChecks(&policy.WebSockets, &gate.WebSockets.Checks); err != nil {
+		return policy, err
+	}
 	var err error
 	if policy.Admission, err = admission(&gate.Admission); err != nil {
 		return policy, err

@@ -66,6 +66,8 @@ func valueSchema(value reflect.Value, tags reflect.StructTag) *jsonschema.Schema
 		return &jsonschema.Schema{Type: "string", Pattern: `^[0-9A-Fa-f.:]+(/[0-9]{1,3})?$`}
 	case schemas.Subject:
 		return &jsonschema.Schema{Type: "string", Pattern: `^([0-9A-Fa-f.:]+(/[0-9]{1,3})?$|(host|user|device):.)`}
+	case config.Ports:
+		return &jsonschema.Schema{Types: []string{"integer", "string"}, Pattern: `^[0-9]+( *- *[0-9]+)?$`}
 	case time.Duration:
 		return &jsonschema.Schema{Type: "string", Pattern: "^(" + config.DurationPattern + ")+$"}
 	case int:

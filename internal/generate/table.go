@@ -82,6 +82,8 @@ func describe(value reflect.Value, tags reflect.StructTag) string {
 		return "address or network"
 	case schemas.Subject:
 		return "subject"
+	case config.Ports:
+		return "port or range"
 	case time.Duration:
 		return "duration" + bounds(tags)
 	case int:
