@@ -74,6 +74,28 @@ func TestOnCallLearnsWhichFeedRefusedAndLetsOneAddressIn(t *testing.T) {
 	r.wantVisit(page("203.0.113.9"), http.StatusOK)
 }
 
+func TestAFeedsRefusalsInTheGatewaysLogAreNoEvidence(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "enforce: ban\ngate: {listen: '127.0.0.1:0', feeds: [{name: drop, file: list}]}").save("list", scanner+"\n").start().untilFeedsHold()
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+r.daemon.gate.listener.Addr().String()+"/caddy", nil)
+	check(t, err)
+	request.Header = http.Header{"X-Forwarded-For": {scanner}, "X-Forwarded-Method": {"POST"}, "X-Forwarded-Uri": {"/login"}}
+	status, _ := r.send(request)
+	wantEqual(t, "the hook's answer", status, http.StatusForbidden)
+	r.until("the note is in", func() bool { return r.metric(`levee_source_events_total{source="gate"}`) >= 2 })
+	r.tick()
+	var lines []string
+	for range 60 {
+		for _, client := range []string{scanner, bystander} {
+			lines = append(lines, line(client, r.now(), "POST /login", http.StatusForbidden, "shop-app/2.1"))
+		}
+	}
+	r.feed(lines)
+	if listed, other := r.hardest(scanner), r.hardest(bystander); listed != schemas.Allow || other == schemas.Allow {
+		t.Errorf("the feed's 403s led to %s, and the site's own to %s", listed, other)
+	}
+}
+
 func TestTheExportHasOnlyTheBansThatHold(t *testing.T) {
 	t.Parallel()
 	const rest = "allow: [192.0.2.0/25, 'user:ann']\nsites: [{name: shop, hosts: [shop.example]}, {name: blog, hosts: [blog.example], enforce: challenge}]\n"

@@ -120,6 +120,9 @@ func (c *counter) meet(o *features.Observation, at time.Time) match.Verdict {
 			o.Verdict, c.met = enforced.Action, cmp.Or(enforced.Decision, d)
 		}
 	}
+	if c.encounters.isFeedsRefusal(o) {
+		o.Verdict = schemas.Ban
+	}
 	if c.countHit(o, verdict.Decision); c.options.Rollups {
 		c.encounters.note(o, c.met)
 	}

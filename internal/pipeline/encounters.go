@@ -1,11 +1,13 @@
 package pipeline
 
 import (
+	"net/http"
 	"strings"
 	"time"
 
 	"github.com/levee/levee/features"
 	"github.com/levee/levee/internal/measure"
+	"github.com/levee/levee/internal/reference"
 	"github.com/levee/levee/schemas"
 )
 
@@ -17,9 +19,12 @@ type Encounter struct {
 	// Decision is the id, or empty for a quota.
 	Decision string    `json:"decision,omitempty"`
 	Time     time.Time `json:"time"`
+	// listed is when a feed last got the sender a 403.
+	listed time.Time
 }
 
-// encounters forget their older half when full, and everything at a restart. They only serve to explain.
+// encounters forget their older half when full, and everything at a restart. They serve to explain,
+// and to tell a feed's refusals in a gateway's log, for which each further refusal renews them.
 type encounters struct{ young, old map[measure.Key]Encounter }
 
 func (m *encounters) note(o *features.Observation, met *schemas.Decision) {
@@ -38,7 +43,24 @@ func (m *encounters) note(o *features.Observation, met *schemas.Decision) {
 		latest.Decision = strings.Clone(id)
 	}
 	latest.Time = e.Time.UTC()
+	if e.Gate == schemas.GateListed || e.Gate == schemas.GateChallenged && strings.HasPrefix(id, reference.FeedPrefix) {
+		latest.listed = latest.Time
+	}
 	m.young[o.Sender] = latest
+}
+
+// isFeedsRefusal reports whether a 403 in a gateway's log goes with a hook's note that a feed refused its sender.
+// No decision accounts for it, so it would pass for a miss or a wrong password, and turn the feed's word into a ban.
+func (m *encounters) isFeedsRefusal(o *features.Observation) bool {
+	const within = 2 * time.Minute
+	if e := o.Event; e.Gate != "" || e.Status != http.StatusForbidden {
+		return false
+	}
+	latest, known := m.young[o.Sender]
+	if !known {
+		latest = m.old[o.Sender]
+	}
+	return o.Event.Time.Sub(latest.listed).Abs() < within
 }
 
 func (m *encounters) of(sender measure.Key) *Encounter {
