@@ -162,10 +162,11 @@ groups:
           summary: "The gates keep shedding {{ $value | humanizePercentage }} of all requests, because the origin has no place for them."
           action: "Give the origin more capacity, or find what has slowed it. If it has some to spare, raise gate.admission.in_flight."
 
+      # Adding the second term keeps a breaker that a person has forced from waking anyone.
       - alert: LeveeCircuitOpen
         expr: |
-          min by (job, breaker) (avg_over_time(levee_gate_breaker_state{state="closed"}[5m])) < 0.5
-            unless on (job, breaker) max by (job, breaker) (max_over_time(levee_gate_breaker_forced[5m])) == 1
+          min by (job, breaker) (avg_over_time(levee_gate_breaker_state{state="closed"}[5m]))
+            + max by (job, breaker) (max_over_time(levee_gate_breaker_forced[5m])) < 0.5
         for: 3m
         labels: {severity: critical}
         annotations:

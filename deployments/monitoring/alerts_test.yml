@@ -164,6 +164,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'levee_gate_breaker_state{job="levee", instance="a", breaker="upstream", state="closed"}', values: 1x9 0 1x9 0x20}
+      - {series: 'levee_gate_breaker_forced{job="levee", instance="a", breaker="upstream"}', values: 0x40}
       - {series: 'levee_gate_breaker_state{job="levee", instance="a", breaker="checkout", state="closed"}', values: 0x40}
       - {series: 'levee_gate_breaker_forced{job="levee", instance="a", breaker="checkout"}', values: 1x40}
     promql_expr_test:

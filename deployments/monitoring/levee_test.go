@@ -49,7 +49,7 @@ data_dir: data
 enforce: ban
 allow: [%s]
 sources: {tail: [{path: access.log}]}
-gate: {listen: "127.0.0.1:0", upstream: %q, loopback: spare}
+gate: {listen: "127.0.0.1:0", upstream: %q, loopback: spare, breakers: [{name: checkout, routes: [/checkout]}]}
 redis: {url: %q, prefix: %q}
 audit: {hash_key: {file: key}}
 admin: {listen: "127.0.0.1:0", token: {file: key}}
