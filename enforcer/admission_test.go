@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -244,6 +245,36 @@ func TestTheLastGoodAnswerOrAFallbackStandsIn(t *testing.T) {
 			t.Errorf("the stats are %+v", s)
 		}
 	})
+}
+
+func TestAnOpenCircuitHasStandInsWithoutACap(t *testing.T) {
+	f := newFused(t, upstreamBreaker, func(o *Options) {
+		o.Policy.Admission = Admission{LastGood: LastGood{Routes: []string{"/**"}}, Fallbacks: []Fallback{{Body: []byte("later")}}}
+	})
+	f.Middleware(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "page") })).ServeHTTP(httptest.NewRecorder(), newRequest(nth(0), "GET /"))
+	f.down.Store(true)
+	f.crowd(20, "GET /")
+	kept := f.expect("a kept page", f.via(suspect, "GET /"), http.StatusOK).Header().Get("Cache-Status")
+	if other := f.expect("another", f.via(suspect, "GET /other"), http.StatusServiceUnavailable); kept != "levee; hit; detail=circuit_open" || other.Body.String() != "later" {
+		t.Errorf("got %q and %q", kept, other.Body)
+	}
+}
+
+func TestAnAdmittedFormLeavesNoFiles(t *testing.T) {
+	folder := t.TempDir()
+	t.Setenv("TMPDIR", folder)
+	var during []os.DirEntry
+	r := newAdmissionRig(t, Admission{InFlight: 1}, func(_ http.ResponseWriter, request *http.Request) {
+		if request.ParseMultipartForm(0) == nil {
+			during, _ = os.ReadDir(folder)
+		}
+	})
+	request := newRequest(nth(1), "POST /", "Body", "--b\r\nContent-Disposition: form-data; name=a; filename=a\r\n\r\ntext\r\n--b--\r\n")
+	request.Header.Set("Content-Type", "multipart/form-data; boundary=b")
+	r.handler.ServeHTTP(httptest.NewRecorder(), request)
+	if after, _ := os.ReadDir(folder); len(during) != 1 || len(after) != 0 {
+		t.Errorf("%d files during the request, and %d after it", len(during), len(after))
+	}
 }
 
 func TestBadAdmissionIsNamed(t *testing.T) {

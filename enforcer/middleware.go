@@ -116,9 +116,17 @@ func (x *exchange) pass(w http.ResponseWriter, r *http.Request, next http.Handle
 	}()
 	x.event.RequestBytes = max(r.ContentLength, 0)
 	timed := x.awaitAnswer(r)
+	defer removeUploads(timed)
 	x.beginBreakers()
 	next.ServeHTTP(w, timed)
 	unanswered = http.StatusOK
+}
+
+// removeUploads deletes a form's temporary files, which the server does only for its own copy of a request.
+func removeUploads(r *http.Request) {
+	if r.MultipartForm != nil {
+		_ = r.MultipartForm.RemoveAll() // The server ignores a failure too.
+	}
 }
 
 func (x *exchange) report() {
