@@ -62,6 +62,15 @@ func (w *World) Person() Client {
 	return Client{world: w, id: w.clients, Addr: w.Address(), Agent: w.Browser()}
 }
 
+// Visitor gives an honest browser with a common agent. A fifth are on IPv6, as in the backgrounds.
+func (w *World) Visitor(kind string) Client {
+	c := w.Person().As(w.CommonBrowser()).OfKind(kind)
+	if w.Chance(0.2) {
+		c.Addr = w.Address6()
+	}
+	return c
+}
+
 // Bot gives an abuser at a new address that claims to be a browser.
 func (w *World) Bot() Client {
 	bot := w.Person()
@@ -185,8 +194,16 @@ func FingerprintOf(agent string) string {
 }
 
 // Open loads a page and, as a browser with an empty cache would, its assets.
-func (c Client) Open(at float64, page string) {
-	c.Send(at, Request{Target: page, Bytes: c.world.PageSize(page)})
+func (c Client) Open(at float64, page string) { c.Land(at, page, "") }
+
+// Land opens a page by way of a link.
+func (c Client) Land(at float64, page, referer string) {
+	c.Send(at, Request{Target: page, Referer: referer, Bytes: c.world.PageSize(page)})
+	c.LoadAssets(at, page)
+}
+
+// LoadAssets fetches the assets of a page that has just come.
+func (c Client) LoadAssets(at float64, page string) {
 	for _, asset := range c.world.Assets(page) {
 		c.Send(at+0.1+c.world.Float64(), asset)
 	}

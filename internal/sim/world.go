@@ -161,6 +161,9 @@ func (w *World) Word() string {
 	return string(word)
 }
 
+// Token gives 16 random hex digits.
+func (w *World) Token() string { return fmt.Sprintf("%016x", w.Uint64()) }
+
 // Page gives one of the site's pages, the first few most often.
 func (w *World) Page() string {
 	return w.pages[int(math.Pow(w.Float64(), 2.5)*float64(len(w.pages)))]

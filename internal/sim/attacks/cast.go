@@ -24,18 +24,9 @@ func ramp(w *sim.World, from, to, peakPerSecond float64) iter.Seq[float64] {
 	}
 }
 
-// person gives an honest browser with a common agent. A fifth are on IPv6, as in the backgrounds.
-func person(w *sim.World, kind string) sim.Client {
-	c := w.Person().As(w.CommonBrowser()).OfKind(kind)
-	if w.Chance(0.2) {
-		c.Addr = w.Address6()
-	}
-	return c
-}
-
 // impostor gives an abuser whose agent and address are drawn as a person's are.
 func impostor(w *sim.World, kind string, onStop sim.Reaction) sim.Client {
-	c := person(w, kind)
+	c := w.Visitor(kind)
 	c.Abusive, c.OnStop = true, onStop
 	return c
 }
@@ -84,7 +75,7 @@ func search(w *sim.World, query, from string) sim.Request {
 // searchers are the search's honest users, which a site from a real log may lack.
 func searchers(w *sim.World) {
 	for at := range w.Arrivals(0, w.Until, w.Between(0.06, 0.12)) {
-		c, page := person(w, "searcher"), w.Page()
+		c, page := w.Visitor("searcher"), w.Page()
 		c.Open(at, page)
 		for range 1 + int(w.Skewed(0.8, 2.2)) {
 			at += pause(w, 14)
@@ -106,7 +97,7 @@ func searchers(w *sim.World) {
 // crowd is people who follow a link to the hot page. Some read on.
 func crowd(w *sim.World, from, perSecond float64) {
 	for at := range w.Arrivals(from, w.Until, perSecond) {
-		b := newBrowser(w, person(w, "crowd"))
+		b := newBrowser(w, w.Visitor("crowd"))
 		b.view(at, sharedLink(w), socialSite)
 		for page := w.HotPage(); w.Chance(0.25); {
 			at += pause(w, 35)

@@ -26,7 +26,7 @@ func imageResizing(w *sim.World) {
 		return sim.Request{Target: target, Referer: sim.Origin + page, Bytes: w.Size(float64(width*width) / 9)}
 	}
 	for at := range w.Arrivals(0, w.Until, 0.15) {
-		c, page, width := person(w, "viewer"), w.Page(), 320<<w.IntN(3)
+		c, page, width := w.Visitor("viewer"), w.Page(), 320<<w.IntN(3)
 		c.Open(at, page)
 		for range min(1+int(w.Skewed(8, 2.2)), 80) {
 			c.Send(at+w.Skewed(0.8, 3), resized(width, page))
@@ -46,7 +46,7 @@ func imageResizing(w *sim.World) {
 func textPumping(w *sim.World) {
 	send := sim.Request{Method: "POST", Target: "/verify/send", Referer: sim.Origin + "/verify", Bytes: 17}
 	for at := range w.Arrivals(0, w.Until, w.Between(0.06, 0.12)) {
-		c := person(w, "new-member")
+		c := w.Visitor("new-member")
 		if w.Chance(0.7) {
 			page := w.Page()
 			c.Open(at, page)

@@ -31,7 +31,7 @@ func signIn(w *sim.World, c sim.Client, at float64) {
 // members come straight to the form, as from a bookmark. Some mistype, and a few give up.
 func members(w *sim.World, wrong func(*sim.World) sim.Request) {
 	for at := range w.Arrivals(0, w.Until, w.Between(0.06, 0.12)) {
-		c := person(w, "member")
+		c := w.Visitor("member")
 		openForm(w, c, at, "/login")
 		for at += pause(w, 8); w.Chance(0.25); at += pause(w, 8) {
 			c.Send(at, wrong(w))

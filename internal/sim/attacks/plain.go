@@ -60,7 +60,7 @@ func (b botnet) play(w *sim.World) {
 func amidACrowd(b botnet) func(*sim.World) {
 	return func(w *sim.World) {
 		for at := range w.Arrivals(sim.Onset-30, sim.Onset+300, w.Between(3, 6)) {
-			c := person(w, "crowd")
+			c := w.Visitor("crowd")
 			if c.Send(at, sharedPage(w)); w.Chance(0.7) {
 				for _, asset := range w.Assets(w.HotPage()) {
 					c.Send(at+w.Between(0.1, 1.1), asset)

@@ -38,7 +38,7 @@ func ringSpam(w *sim.World) {
 		return room
 	}
 	for at := range w.Arrivals(0, w.Until, 0.08) {
-		caller := person(w, "caller").SignedIn()
+		caller := w.Visitor("caller").SignedIn()
 		caller.Connect(at)
 		for range w.Some(1, 3) {
 			at += pause(w, 6)
@@ -46,7 +46,7 @@ func ringSpam(w *sim.World) {
 			if w.Chance(0.65) {
 				end := min(at+20+w.Skewed(120, 2), w.Until+60)
 				caller.Call(at+1, end, room, 0)
-				person(w, "caller").SignedIn().Call(at+w.Between(3, 15), end, room, 1)
+				w.Visitor("caller").SignedIn().Call(at+w.Between(3, 15), end, room, 1)
 				break
 			}
 			at += pause(w, 22)
@@ -69,7 +69,7 @@ func ringSpam(w *sim.World) {
 func offerStorm(w *sim.World) {
 	room := w.Room()
 	for present := range w.Some(70, 110) {
-		person(w, "attendee").SignedIn().Call(sim.Onset-60+w.Skewed(50, 2), w.Until+60, room, present)
+		w.Visitor("attendee").SignedIn().Call(sim.Onset-60+w.Skewed(50, 2), w.Until+60, room, present)
 	}
 	period := w.Between(2.5, 5)
 	for range w.Some(7, 12) {

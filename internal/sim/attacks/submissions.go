@@ -87,7 +87,7 @@ type formAbuse struct {
 func (a formAbuse) play(w *sim.World) {
 	f := a.form
 	for at := range w.Arrivals(0, w.Until, a.users) {
-		c := person(w, "user")
+		c := w.Visitor("user")
 		if w.Chance(0.5) {
 			c.Open(at, w.Page())
 			at += pause(w, 20)

@@ -82,7 +82,7 @@ func downloadDrain(w *sim.World) {
 	const file = "/downloads/setup-4.2.exe"
 	size := int64(w.Between(60e6, 200e6))
 	for at := range w.Arrivals(-200, end, 0.05) {
-		c, page := person(w, "downloader"), w.Page()
+		c, page := w.Visitor("downloader"), w.Page()
 		c.Open(at, page)
 		r := sim.Request{Target: file, Referer: sim.Origin + page, Bytes: size}
 		if at += w.Skewed(40, 2); w.Chance(0.15) {
@@ -106,11 +106,11 @@ func downloadDrain(w *sim.World) {
 
 func cardTesting(w *sim.World) {
 	for at := range w.Arrivals(-300, end, 0.07) {
-		c, page := person(w, "shopper"), w.Page()
+		c, page := w.Visitor("shopper"), w.Page()
 		c.Open(at, page)
 		at += w.Skewed(30, 2)
 		submit(c, at, "/cart", page, 302, 0)
-		land(w, c, at+0.3, "/checkout", sim.Origin+page)
+		c.Land(at+0.3, "/checkout", sim.Origin+page)
 		for at += w.Skewed(60, 1.7); w.Chance(0.12); at += w.Skewed(35, 1.7) {
 			submit(c, at, "/checkout/pay", "/checkout", 402, 140)
 		}
@@ -141,7 +141,7 @@ func facetTrap(w *sim.World) {
 		return "/shop?" + strings.Join(parts, "&")
 	}
 	for at := range w.Arrivals(-200, end, 0.1) {
-		c, from := person(w, "shopper"), "/shop"
+		c, from := w.Visitor("shopper"), "/shop"
 		c.Open(at, from)
 		for clicks := range w.Some(1, 5) {
 			at += w.Skewed(12, 2)
@@ -167,7 +167,7 @@ func facetTrap(w *sim.World) {
 
 func commentSpam(w *sim.World) {
 	for at := range w.Arrivals(-300, end, 0.03) {
-		c, page := person(w, "commenter"), w.Page()
+		c, page := w.Visitor("commenter"), w.Page()
 		c.Open(at, page)
 		at += w.Skewed(120, 2)
 		submit(c, at, "/comments", page, 302, 0)
@@ -192,7 +192,7 @@ func boughtVisits(w *sim.World) {
 		c, referer := bot(w, "paid-visitor", sim.Solve).As(w.Pick(agents...)), "https://daily-picks.example/"
 		for range 4 {
 			page := w.Pick(pages...)
-			land(w, c, at, page, referer) // Its cache is off, so that every impression counts.
+			c.Land(at, page, referer) // Its cache is off, so that every impression counts.
 			at, referer = at+dwell+w.Float64(), sim.Origin+page
 		}
 	}
@@ -227,7 +227,7 @@ func seatHoarding(w *sim.World) {
 		c.Send(at, sim.Request{Target: show + "/seats", Referer: sim.Origin + show, Bytes: w.Size(7000)})
 	}
 	for at := range w.Arrivals(-300, end, 0.2) {
-		c := person(w, "fan")
+		c := w.Visitor("fan")
 		view(w, c, at, show, w.Pick("", "https://search.example/"))
 		for range w.Some(1, 6) {
 			seats(c, at+1)

@@ -2,7 +2,6 @@
 package incidents
 
 import (
-	"fmt"
 	"net/netip"
 	"slices"
 
@@ -17,19 +16,8 @@ const (
 	end   = sim.End
 )
 
-func token(w *sim.World) string { return fmt.Sprintf("%016x", w.Uint64()) }
-
-// person gives an honest browser, on IPv6 as often as the background's are.
-func person(w *sim.World, kind string) sim.Client {
-	c := w.Person().As(w.CommonBrowser()).OfKind(kind)
-	if w.Chance(0.2) {
-		c.Addr = w.Address6()
-	}
-	return c
-}
-
 // phone gives an honest app, likewise.
-func phone(w *sim.World, kind string) sim.Client { return person(w, kind).As(w.App().Agent) }
+func phone(w *sim.World, kind string) sim.Client { return w.Visitor(kind).As(w.App().Agent) }
 
 // bot gives an abuser under an agent that real visitors have.
 func bot(w *sim.World, kind string, onStop sim.Reaction) sim.Client {
@@ -64,14 +52,6 @@ func behind(w *sim.World, c sim.Client, addrs []netip.Addr) sim.Client {
 // view asks for a page alone, as a script or a browser with a warm cache does.
 func view(w *sim.World, c sim.Client, at float64, page, referer string) {
 	c.Send(at, sim.Request{Target: page, Referer: referer, Bytes: w.PageSize(page)})
-}
-
-// land is a first visit by way of a link.
-func land(w *sim.World, c sim.Client, at float64, page, referer string) {
-	view(w, c, at, page, referer)
-	for _, asset := range w.Assets(page) {
-		c.Send(at+0.1+w.Float64(), asset)
-	}
 }
 
 // submit posts a form that one of the site's pages holds.

@@ -41,7 +41,7 @@ func mailingDay(w *sim.World) {
 	proxy := w.Person().OfKind("picture-proxy").As("Mozilla/5.0 (Windows NT 5.1; rv:11.0) Gecko Firefox/11.0 (via MailImageProxy)")
 	proxy.OnStop = sim.Leave
 	for at := range w.Arrivals(onset, onset+240, w.Between(12, 20)) {
-		id := token(w)
+		id := w.Token()
 		follow := func(c sim.Client, at float64, link int) {
 			c.Send(at, sim.Request{Target: fmt.Sprintf("/mail/click/%s?link=%d", id, link), Status: 302})
 		}
@@ -56,9 +56,9 @@ func mailingDay(w *sim.World) {
 		if w.Chance(0.35) {
 			behind(w, proxy, proxies).Send(opened, sim.Request{Target: "/mail/open/" + id + ".gif", Bytes: 43})
 			if w.Chance(0.3) {
-				c, link := person(w, "subscriber"), w.IntN(len(links))
+				c, link := w.Visitor("subscriber"), w.IntN(len(links))
 				follow(c, opened+15, link)
-				land(w, c, opened+15.2, links[link], "")
+				c.Open(opened+15.2, links[link])
 			}
 		}
 	}
@@ -67,7 +67,7 @@ func mailingDay(w *sim.World) {
 func examResults(w *sim.World) {
 	schools, published := scattered(w, w.Some(6, 12)), onset+w.Between(150, 240)
 	for range w.Some(700, 1100) {
-		c, at := person(w, "pupil-at-home"), onset+w.Skewed(90, 2.2)
+		c, at := w.Visitor("pupil-at-home"), onset+w.Skewed(90, 2.2)
 		if w.Chance(0.5) {
 			c = behind(w, c.OfKind("pupil-at-school"), schools)
 		}
@@ -97,7 +97,7 @@ func afterViews(w *sim.World, then func(c sim.Client, at float64, page string)) 
 func linkPrefetch(w *sim.World) {
 	links := w.Some(12, 24)
 	afterViews(w, func(c sim.Client, at float64, page string) {
-		key := token(w)[:5]
+		key := w.Token()[:5]
 		for link := range w.Some(links/2, links*3/2) {
 			if link%8 == 7 { // The reader scrolls on.
 				at += w.Skewed(4, 2)
@@ -110,7 +110,7 @@ func linkPrefetch(w *sim.World) {
 func liveStream(w *sim.World) {
 	period := float64(w.Some(4, 6))
 	for range w.Some(120, 180) {
-		c, start, quality := person(w, "viewer"), onset+w.Skewed(50, 2.5), w.Some(1, 3)
+		c, start, quality := w.Visitor("viewer"), onset+w.Skewed(50, 2.5), w.Some(1, 3)
 		c.Open(start, "/live")
 		for at := range w.Beats(start+2, min(start+w.Skewed(400, 2), end), period, 0.03) {
 			if w.Chance(0.03) {
@@ -150,18 +150,18 @@ func inAppAdvert(w *sim.World) {
 	const inApp = "Mozilla/5.0 (iPhone; CPU iPhone OS 18_%d like Mac OS X) AppleWebKit/605.1.15 (KHTML, like Gecko) Mobile/15E148 Snapfeed/412.0"
 	carriers, assets := scattered(w, 40), w.Assets(w.HotPage())
 	for at := range w.Arrivals(onset, end, min(w.Between(4, 8), 60/float64(len(assets)+1))) {
-		c := person(w, "advert-visitor").As(fmt.Sprintf(inApp, 6-min(int(w.ExpFloat64()), 3)))
+		c := w.Visitor("advert-visitor").As(fmt.Sprintf(inApp, 6-min(int(w.ExpFloat64()), 3)))
 		if w.Chance(0.3) {
 			c = behind(w, c, carriers)
 		}
-		target := w.HotPage() + "?utm_medium=paid&sfclid=" + token(w) + token(w)
+		target := w.HotPage() + "?utm_medium=paid&sfclid=" + w.Token() + w.Token()
 		switch draw := w.Float64(); {
 		case draw < 0.12:
 			c.Send(at, sim.Request{Target: target, Status: 499})
 		case draw < 0.4: // Closed before it was drawn, or loaded ahead and never shown.
 			view(w, c, at, target, "")
 		default:
-			land(w, c, at, target, w.Pick("", "https://snapfeed.example/"))
+			c.Land(at, target, w.Pick("", "https://snapfeed.example/"))
 			if w.Chance(0.08) {
 				view(w, c, at+w.Skewed(25, 2), w.Page(), sim.Origin+target)
 			}
@@ -174,7 +174,7 @@ func classroomSignUp(w *sim.World) {
 		gateway, agent, cue := w.Address(), w.CommonBrowser(), onset+w.Between(0, 120)
 		lesson := []string{w.Page(), w.Page(), w.Page(), w.Page(), w.Page()}
 		for range w.Some(25, 70) {
-			c, at := person(w, "student").As(agent), cue+w.Skewed(12, 1.8)
+			c, at := w.Visitor("student").As(agent), cue+w.Skewed(12, 1.8)
 			c.Addr = gateway
 			c.Open(at, "/register")
 			for at += w.Skewed(35, 1.4); w.Chance(0.35); at += w.Skewed(14, 1.5) {
@@ -190,13 +190,13 @@ func classroomSignUp(w *sim.World) {
 }
 
 func offlineCache(w *sim.World) {
-	pages, revision := w.AllPages(), token(w)[:8]
+	pages, revision := w.AllPages(), w.Token()[:8]
 	var manifest []sim.Request
 	for _, page := range pages[:min(len(pages), w.Some(40, 70))] {
 		manifest = append(manifest, sim.Request{Target: page + "?__rev=" + revision, Bytes: w.PageSize(page)})
 	}
 	for range w.Some(30, 50) {
-		manifest = append(manifest, sim.Request{Target: "/static/chunk-" + token(w)[:8] + ".js", Bytes: w.Size(20_000)})
+		manifest = append(manifest, sim.Request{Target: "/static/chunk-" + w.Token()[:8] + ".js", Bytes: w.Size(20_000)})
 	}
 	installed := map[sim.Client]bool{}
 	afterViews(w, func(c sim.Client, at float64, _ string) {
@@ -217,11 +217,11 @@ func offlineCache(w *sim.World) {
 
 func photoContest(w *sim.World) {
 	enter := func(at float64) {
-		c, chunkTakes := person(w, "entrant"), max(w.Skewed(0.6, 2), 0.1)
+		c, chunkTakes := w.Visitor("entrant"), max(w.Skewed(0.6, 2), 0.1)
 		c.Open(at, "/contest")
 		at += w.Skewed(25, 2)
 		for range w.Some(1, 5) {
-			upload := "/uploads/" + token(w)
+			upload := "/uploads/" + w.Token()
 			submit(c, at, "/uploads", "/contest", 201, 0)
 			for range w.Some(15, 70) {
 				if at += chunkTakes * w.Between(0.8, 1.3); w.Chance(0.015) {
@@ -248,7 +248,7 @@ func stormWarning(w *sim.World) {
 	const safari = "Mozilla/5.0 (iPhone; CPU iPhone OS 18_6 like Mac OS X) AppleWebKit/605.1.15 (KHTML, like Gecko) Version/18.6 Mobile/15E148 Safari/604.1"
 	relays := slices.Concat(neighbours(w, w.Some(15, 30)), neighbours(w, w.Some(15, 30)))
 	for range w.Some(3500, 6000) {
-		c, at := person(w, "resident"), onset+w.Skewed(60, 2.5)
+		c, at := w.Visitor("resident"), onset+w.Skewed(60, 2.5)
 		if w.Chance(0.2) {
 			c = behind(w, c.As(safari).OfKind("relayed-resident"), relays)
 		}
@@ -269,7 +269,7 @@ func petition(w *sim.World) {
 		if !w.Chance(max((at-onset)/300, 0.004)) {
 			continue
 		}
-		c := person(w, "signer")
+		c := w.Visitor("signer")
 		if view(w, c, at, page, w.Pick("", "", "", "https://social.example/")); w.Chance(0.3) {
 			continue
 		}
@@ -279,7 +279,7 @@ func petition(w *sim.World) {
 		submit(c, at, page+"/signatures", page, 302, 0)
 		c.Send(at+0.2, sim.Request{Target: page + "/check-your-mail", Referer: sim.Origin + page, Bytes: 4100})
 		if w.Chance(0.75) {
-			c.Send(at+w.Skewed(45, 2), sim.Request{Target: "/signatures/" + token(w) + "/confirm", Bytes: w.Size(5000)})
+			c.Send(at+w.Skewed(45, 2), sim.Request{Target: "/signatures/" + w.Token() + "/confirm", Bytes: w.Size(5000)})
 		}
 	}
 }

@@ -50,7 +50,7 @@ func coldBuilds(w *sim.World) {
 
 func powerRestored(w *sim.World) {
 	thermostat := func() (sim.Client, string) {
-		return person(w, "thermostat").As("Thermo/2.8.1 (esp32)"), "/v1/devices/" + token(w)
+		return w.Visitor("thermostat").As("Thermo/2.8.1 (esp32)"), "/v1/devices/" + w.Token()
 	}
 	report := func(c sim.Client, device string, from float64) {
 		for at := range w.Beats(from, end, 300, 0.01) {
@@ -90,7 +90,7 @@ func forcedReset(w *sim.World) {
 		at += w.Skewed(10, 1.8)
 		post(c, at, "/v1/password-resets", 202, 20)
 		at += w.Skewed(70, 1.7)
-		c.Send(at, sim.Request{Method: "PUT", Target: "/v1/password-resets/" + token(w), Status: 204})
+		c.Send(at, sim.Request{Method: "PUT", Target: "/v1/password-resets/" + w.Token(), Status: 204})
 		post(c, at+8, "/v1/sessions", 200, 420)
 		c.UseApp(at+9, at+9+w.Skewed(40, 2))
 	}

@@ -33,7 +33,7 @@ func skimmedGallery(w *sim.World) {
 	visitor := audience(w, "skimmer")
 	for at := range w.Arrivals(sim.Onset, sim.End-100, 0.06) {
 		c := visitor()
-		land(w, c, at, "/gallery", "")
+		c.Open(at, "/gallery")
 		for preview := range w.Arrivals(at+1, at+w.Between(20, 70), w.Between(2, 6)) {
 			r := get("/gallery", fmt.Sprintf("/previews/%d", w.IntN(1e6)), 499, 0)
 			if w.Chance(0.2) {

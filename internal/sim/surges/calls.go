@@ -57,7 +57,7 @@ func reconnectStorm(w *sim.World) {
 				stranger.Send(at, sim.Request{Target: "/ws", Status: 502, Bytes: 157})
 				at += wait * w.Between(0.5, 1.5)
 			}
-			stranger.Send(at, sim.Request{Target: "/ws?resume=" + token(w), Status: 401, Bytes: 48})
+			stranger.Send(at, sim.Request{Target: "/ws?resume=" + w.Token(), Status: 401, Bytes: 48})
 			stranger.Send(at+0.3, sim.Request{Method: "POST", Target: "/v1/sessions", Bytes: 420})
 			c.Call(at+1, at+w.Skewed(300, 1.6), room, size-1)
 		}

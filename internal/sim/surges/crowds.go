@@ -73,7 +73,7 @@ func liveBlog(w *sim.World) {
 			}
 			continue
 		}
-		land(w, c, from, page, w.Pick("", "https://search.example/", "https://social.example/"))
+		c.Land(from, page, w.Pick("", "https://search.example/", "https://social.example/"))
 		for at := range w.Beats(from+1, to, period, 0.02) {
 			millis := w.Start.UnixMilli() + int64(1000*at)
 			c.Send(at, get(page, fmt.Sprintf("/live/entries?_=%d", millis), 200, w.Size(600)))

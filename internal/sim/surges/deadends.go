@@ -28,7 +28,7 @@ func regulars(w *sim.World, to float64, page string, submission sim.Request, nex
 	regular := audience(w, "regular")
 	for at := range w.Arrivals(0, to, 0.12) {
 		c := regular()
-		land(w, c, at, page, "")
+		c.Open(at, page)
 		at += w.Skewed(12, 1.8)
 		c.Send(at, submission)
 		if w.Chance(0.8) {
@@ -51,7 +51,7 @@ func forcedReset(w *sim.World) {
 	for at := range w.Arrivals(sim.Onset, sim.End-100, w.Between(1, 2)) {
 		c := member()
 		c.Send(at, sim.Request{Target: "/login", Bytes: 3300})
-		loadAssets(w, c, at, "/login")
+		c.LoadAssets(at, "/login")
 		if at = persist(w, c, at, 1.5, post("/login", "/login", 200, 3400)); w.Chance(0.6) {
 			resetPassword(w, c, at+w.Skewed(10, 2))
 		}
@@ -76,7 +76,7 @@ func soldOut(w *sim.World) {
 	regulars(w, sim.End, "/shop/plain", added, "/shop/pay")
 	for range w.Some(600, 1000) {
 		c, at := fan(), sim.Onset+w.Skewed(120, 2)
-		if land(w, c, at, page, "https://social.example/"); at < sim.Onset+50 {
+		if c.Land(at, page, "https://social.example/"); at < sim.Onset+50 {
 			c.Send(at+4, added)
 			c.Send(at+8, get(page, "/shop/pay", 200, w.Size(9000)))
 		} else {
@@ -90,7 +90,7 @@ func brokenNewForm(w *sim.World) {
 	customer := audience(w, "customer")
 	for at := range w.Arrivals(sim.Onset, sim.End, w.Between(0.8, 1.6)) {
 		c := customer()
-		land(w, c, at, page, "")
+		c.Open(at, page)
 		if at = persist(w, c, at+15, 1.5, post(page, page, 422, 4100)); w.Chance(0.1) {
 			c.Send(at+w.Skewed(10, 2), get(page, "/contact", 200, w.Size(9000)))
 		}
@@ -103,7 +103,7 @@ func viralPetition(w *sim.World) {
 	regulars(w, sim.End, page, signature, "/news")
 	for at := range w.Arrivals(sim.Onset, sim.End, w.Between(3, 6)) {
 		c := signer()
-		land(w, c, at, page, "https://social.example/")
+		c.Land(at, page, "https://social.example/")
 		for again := true; again; again = w.Chance(0.2) {
 			at += w.Skewed(25, 1.8)
 			c.Send(at, signature)
@@ -120,7 +120,7 @@ func textsDown(w *sim.World) {
 	regulars(w, sim.Onset-30, page, send, "/signup/verify")
 	for at := range w.Arrivals(sim.Onset, sim.End, w.Between(1, 2)) {
 		c := newcomer()
-		land(w, c, at, page, "")
+		c.Open(at, page)
 		for range w.Some(2, 5) {
 			at += w.Skewed(30, 1.6)
 			c.Send(at, send)

@@ -41,7 +41,7 @@ func lateTextCodes(w *sim.World) {
 	newcomer, delay := audience(w, "newcomer"), w.Between(50, 110)
 	for at := range w.Arrivals(sim.Onset, sim.End-120, w.Between(1.5, 4)) {
 		c := newcomer()
-		land(w, c, at, w.HotPage(), w.Pick("", "https://social.example/"))
+		c.Land(at, w.HotPage(), w.Pick("", "https://social.example/"))
 		at += w.Skewed(12, 2)
 		c.Send(at, get(w.HotPage(), form, 200, 4100))
 		at += w.Skewed(15, 1.6)
@@ -99,7 +99,7 @@ func resetPassword(w *sim.World, c sim.Client, at float64) {
 	if at += w.Skewed(40, 1.8); w.Chance(0.3) { // The mail is read on the phone.
 		c.Addr, c.Agent = w.Address(), w.CommonBrowser()
 	}
-	link := "/password/reset/" + token(w) + token(w)
+	link := "/password/reset/" + w.Token() + w.Token()
 	c.Send(at, sim.Request{Target: link, Bytes: 3100})
 	for at += w.Skewed(20, 1.6); w.Chance(0.3); at += w.Skewed(15, 1.6) {
 		c.Send(at, post(link, link, 422, 3250))

@@ -18,7 +18,7 @@ func newsletterScanners(w *sim.World) {
 	proxy, proxyAddress := w.Person().OfKind("image-proxy").As("Mozilla/5.0 (Windows NT 5.1; rv:11.0) Gecko Firefox/11.0 (via MailImageProxy)"), pool(w, 1, 30)
 	proxy.OnStop = sim.Ignore
 	for delivered := range w.Arrivals(sim.Onset, sim.Onset+w.Between(150, 300), w.Between(15, 30)) {
-		recipient := token(w)
+		recipient := w.Token()
 		query := "?utm_source=newsletter&utm_medium=email&rid=" + recipient
 		if w.Chance(0.08) {
 			filters[w.IntN(len(filters))](delivered, query)
@@ -67,14 +67,14 @@ func prefetchAndRelay(w *sim.World) {
 		if w.Chance(clicks) { // The page is there already, so only its assets come from the reader's own address.
 			c := searcher().As(chrome)
 			at += w.Skewed(5, 2)
-			loadAssets(w, c, at, page)
+			c.LoadAssets(at, page)
 			readOn(w, at, page, func() sim.Client { return c })
 		}
 	}
 	for at := range w.Arrivals(sim.Onset, sim.End, w.Between(0.5, 1.2)) {
 		c := w.Person().As(safari).OfKind("relay-user")
 		c.Addr = relay()
-		land(w, c, at, page, search)
+		c.Land(at, page, search)
 		readOn(w, at, page, func() sim.Client {
 			if w.Chance(0.5) { // A new connection may leave the relay anywhere.
 				c.Addr = relay()

@@ -13,7 +13,7 @@ func parcelLinks(w *sim.World) {
 	const previewer = "Mozilla/5.0 (Macintosh; Intel Mac OS X 10_11_1) AppleWebKit/601.2.4 (KHTML, like Gecko) Version/9.0.1 Safari/601.2.4 facebookexternalhit/1.1 Facebot Twitterbot/1.0"
 	recipient, unready := audience(w, "recipient"), w.Between(0.03, 0.1)
 	for texted := range w.Arrivals(sim.Onset, sim.End-100, w.Between(7, 16)) {
-		c, link, at := recipient(), "/track/"+token(w), texted+w.Skewed(25, 3)
+		c, link, at := recipient(), "/track/"+w.Token(), texted+w.Skewed(25, 3)
 		if w.Chance(unready) {
 			c.Kind = "early-recipient"
 			for range w.Some(1, 3) {

@@ -76,7 +76,7 @@ func calendarSync(w *sim.World) {
 		at++
 		for range min(int(w.Skewed(70, 2.5)), 900) {
 			at += w.Skewed(0.09, 1.5)
-			known.Send(at, sim.Request{Target: home + "work/" + token(w) + ".ics", Bytes: w.Size(1100)})
+			known.Send(at, sim.Request{Target: home + "work/" + w.Token() + ".ics", Bytes: w.Size(1100)})
 		}
 		calendars := []string{"work/", "team/", "rooms/", "tasks/", "holidays/"}[:w.Some(1, 5)]
 		for poll := range w.Beats(at, sim.End, 60*float64(w.Some(1, 5)), 0.02) {
@@ -94,7 +94,7 @@ func powerReturns(w *sim.World) {
 		if w.Chance(0.08) {
 			c.Addr, c.Kind = building(), "thermostat-in-block"
 		}
-		device, at := "/v1/devices/"+token(w)[:12], sim.Onset+45+w.Skewed(25, 1.7)
+		device, at := "/v1/devices/"+w.Token()[:12], sim.Onset+45+w.Skewed(25, 1.7)
 		clockSet := at + w.Skewed(4, 3)
 		for wait := 2.0; at < clockSet; wait = min(2*wait, 60) { // Its signature is dated 1970.
 			c.Send(at, sim.Request{Method: "POST", Target: "/v1/devices/token", Status: 401, Bytes: 52})
@@ -133,7 +133,7 @@ func monthEndExports(w *sim.World) {
 				c.Addr = cloud()
 			}
 			at += w.Skewed(3*latency, 1.4)
-			c.Send(at, sim.Request{Target: "/v1/orders?cursor=" + token(w), Bytes: w.Size(30_000)})
+			c.Send(at, sim.Request{Target: "/v1/orders?cursor=" + w.Token(), Bytes: w.Size(30_000)})
 			if looksUp {
 				at = lookUpOrders(w, c, at, latency)
 			}

@@ -21,7 +21,7 @@ func resizedCatalogue(w *sim.World) {
 	const sale = "/sale"
 	products := make([]string, w.Some(1500, 3000))
 	for i := range products {
-		products[i] = token(w)[:12]
+		products[i] = w.Token()[:12]
 	}
 	shopper, perScreen := audience(w, "shopper"), w.Some(16, 30)
 	for at := range w.Arrivals(sim.Onset, sim.End-60, w.Between(0.2, 0.3)) {
@@ -62,7 +62,7 @@ func longAlbum(w *sim.World) {
 				at += w.Skewed(8, 2)
 			}
 			for place := range perRow {
-				c.Send(at+0.1*w.Float64(), get(album, fmt.Sprintf("/thumbs/%d.jpg?signature=%s", row*perRow+place, token(w)), 200, w.Size(35_000)))
+				c.Send(at+0.1*w.Float64(), get(album, fmt.Sprintf("/thumbs/%d.jpg?signature=%s", row*perRow+place, w.Token()), 200, w.Size(35_000)))
 			}
 		}
 	}
@@ -107,7 +107,7 @@ func comicBinge(w *sim.World) {
 		if travels {
 			c.Kind = "commuter"
 		}
-		land(w, c, at, from, "https://social.example/")
+		c.Land(at, from, "https://social.example/")
 		for strip := range 1 + int(w.Skewed(35, 2.5)) {
 			if at += w.Skewed(pace, 1.5); w.Chance(0.02) {
 				at += w.Skewed(45, 2)

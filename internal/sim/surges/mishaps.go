@@ -17,7 +17,7 @@ func brokenDeploy(w *sim.World) {
 	mended := sim.Onset + w.Between(180, 360)
 	bundles := make([]string, w.Some(6, 14))
 	for i := range bundles {
-		bundles[i] = fmt.Sprintf("/static/%s.%s%s", w.Word(), token(w)[:8], w.Pick(".js", ".js", ".css"))
+		bundles[i] = fmt.Sprintf("/static/%s.%s%s", w.Word(), w.Token()[:8], w.Pick(".js", ".js", ".css"))
 	}
 	view := func(c sim.Client, at float64, page string) {
 		if at >= mended {

@@ -29,7 +29,7 @@ func photoFlicking(w *sim.World) {
 		for photo := range min(int(w.Skewed(40, 2)), 200) {
 			target := fmt.Sprintf("/photos/%d/full", 5000+photo)
 			if signed {
-				target = fmt.Sprintf("/photos/%d.jpg?signature=%s", 5000+photo, token(w))
+				target = fmt.Sprintf("/photos/%d.jpg?signature=%s", 5000+photo, w.Token())
 			}
 			if at += w.Skewed(pace, 1.8); w.Chance(0.04) {
 				at += w.Skewed(15, 2)
@@ -49,14 +49,14 @@ func mapAndWebcams(w *sim.World) {
 			target := w.Pick("/wms?bbox=", "/map/render.png?bbox=")
 			for pace := max(w.Skewed(5, 1.6), 2); at < until; at += w.Skewed(pace, 2) {
 				for range w.Some(3, 12) {
-					c.Send(at+0.6*w.Float64(), get(page, target+token(w), 200, w.Size(30_000)))
+					c.Send(at+0.6*w.Float64(), get(page, target+w.Token(), 200, w.Size(30_000)))
 				}
 			}
 			continue
 		}
 		target, period := w.Pick("/gauges?_=", "/cameras/bridge.jpg?t="), float64(w.Some(1, 3))
 		for ; at < until; at += period + w.Skewed(0.15, 2) { // The timer is set once the answer has come.
-			c.Send(at, get(page, target+token(w), 200, w.Size(40_000)))
+			c.Send(at, get(page, target+w.Token(), 200, w.Size(40_000)))
 		}
 	}
 }
@@ -87,7 +87,7 @@ func courseDownloads(w *sim.World) {
 		c, at := w.Person().As(agent).OfKind("student"), sim.Onset+w.Skewed(60, 2)
 		c.Addr = room
 		c.Send(at, sim.Request{Target: course, Bytes: 16_000})
-		loadAssets(w, c, at, course)
+		c.LoadAssets(at, course)
 		c.Send(at+w.Skewed(8, 2), get(course, "/download?file=12", 200, 9_000_000))
 	}
 	gateway := pool(w, 1, 3)
@@ -110,7 +110,7 @@ func newTranslator(w *sim.World) {
 			if at += w.Skewed(pace, 1.8); w.Chance(0.08) {
 				at += w.Skewed(12, 2)
 			}
-			c.Send(at, get(tool, "/translate/text?q="+token(w), 200, 300+12*int64(words)))
+			c.Send(at, get(tool, "/translate/text?q="+w.Token(), 200, 300+12*int64(words)))
 		}
 	}
 }

@@ -123,7 +123,7 @@ func warmCourse(w *sim.World) {
 func ticketLinks(w *sim.World) {
 	holder := audience(w, "ticket-holder")
 	for at := range w.Arrivals(sim.Onset, sim.Onset+300, w.Between(8, 20)) {
-		c, link := holder(), "/tickets/"+token(w)
+		c, link := holder(), "/tickets/"+w.Token()
 		for again := true; again; again = w.Chance(0.08) {
 			c.Send(at, sim.Request{Target: link, Bytes: w.Size(8000)})
 			at += w.Skewed(60, 3)
@@ -134,7 +134,7 @@ func ticketLinks(w *sim.World) {
 func earlyInvoices(w *sim.World) {
 	recipient, ready := audience(w, "recipient"), sim.Onset+w.Between(60, 120)
 	for at := range w.Arrivals(sim.Onset, sim.Onset+300, w.Between(2, 6)) {
-		c, link := recipient(), fmt.Sprintf("/invoices/%s", token(w))
+		c, link := recipient(), fmt.Sprintf("/invoices/%s", w.Token())
 		for again := true; again && at < ready; again = w.Chance(0.5) {
 			c.Send(at, sim.Request{Target: link, Status: 404, Bytes: 153})
 			at += w.Skewed(8, 2.5)

@@ -2,7 +2,6 @@
 package surges
 
 import (
-	"fmt"
 	"net/netip"
 	"slices"
 
@@ -11,8 +10,6 @@ import (
 
 // All lists the cases.
 var All = slices.Concat(crowds, intermediaries, mishaps, media, forms, lookups, machines, apps, calls, repeaters, pastimes, skimmers, deadEnds, burdens)
-
-func token(w *sim.World) string { return fmt.Sprintf("%016x", w.Uint64()) }
 
 // audience hands out browsers as networks place them: a fifth on IPv6, and a tenth behind their carriers' gateways.
 func audience(w *sim.World, kind string) func() sim.Client {
@@ -48,18 +45,6 @@ func pool(w *sim.World, networks, hostsEach int) func() netip.Addr {
 		bytes := bases[w.IntN(networks)]
 		bytes[3] = byte(1 + w.IntN(hostsEach))
 		return netip.AddrFrom4(bytes)
-	}
-}
-
-// land opens a page that is new to a browser, from a referer that may be empty.
-func land(w *sim.World, c sim.Client, at float64, page, referer string) {
-	c.Send(at, sim.Request{Target: page, Referer: referer, Bytes: w.PageSize(page)})
-	loadAssets(w, c, at, page)
-}
-
-func loadAssets(w *sim.World, c sim.Client, at float64, page string) {
-	for _, asset := range w.Assets(page) {
-		c.Send(at+0.1+w.Float64(), asset)
 	}
 }
 
