@@ -22,6 +22,10 @@ const (
 	rushSeconds = 1800
 	// olderSeconds is how long before its journey a visitor must have come to count as an older one, who gets olderTries more.
 	olderSeconds, olderTries = 600, 3
+	// longRun is more tries than people make.
+	longRun = measure.MaxTries / 2
+	// lagSeconds is how long the submissions that were under way when a group began may still end well.
+	lagSeconds = 10
 )
 
 // admitJourney takes a profile only while its form is pressed, so that ordinary mistakes are never clustered.
@@ -40,7 +44,7 @@ func (j *Judge) admitJourney(p *measure.Profile, tick int64) {
 	}
 	if !held && len(pool.Members) == maxMembers && j.campaignOn(measure.Fruitless, route) == nil {
 		// Those who came first must have their time.
-		if next := &pool.Members[pool.Next]; !next.Removed && next.Campaign == "" && within(tick, next.Journey.Began, idlePatience+60) {
+		if next := &pool.Members[pool.Next]; !next.Removed && next.Campaign == "" && within(tick, next.Journey.Began, idlePatience+measure.Minute.Seconds()) {
 			pool.Fresh++
 			return
 		}
@@ -60,8 +64,8 @@ func (j *Judge) saysMore(m *member, p *measure.Profile) bool {
 
 // leadsOn reports whether most whose submission is taken go on to something new.
 func (f *form) leadsOn() bool {
-	const minSeen = 8
-	return f.Usual.WentOn*f.Minutes >= minSeen && f.Usual.WentOn >= 0.5*f.Usual.reached(measure.Taken, 1)
+	const minSeen, most = 8, 0.5
+	return f.Usual.WentOn*f.Minutes >= minSeen && f.Usual.WentOn >= most*f.Usual.reached(measure.Taken, 1)
 }
 
 // chargeFruitless looks for many senders that keep submitting one form and get nowhere, while it works for others.
@@ -73,8 +77,8 @@ func (j *Judge) chargeFruitless(g *group, tick int64) (c charge, guilty bool) {
 	f.advance(tick, &j.Routes)
 	turn, _ := g.members[0].Journey.Run()
 	approach := g.members[0].Journey.Approach
-	began := tick - int64(g.quantile(0.9, func(m *member) float32 { return float32(tick - m.Journey.Began) }))
-	works, known := f.worksSince(turn, began+10, tick)
+	began := tick - int64(g.quantile(nearlyAllShare, func(m *member) float32 { return float32(tick - m.Journey.Began) }))
+	works, known := f.worksSince(turn, began+lagSeconds, tick)
 	if earlier := j.campaignOn(g.harm, g.key); earlier != nil {
 		// Its first members may have left the pool.
 		began = min(began, earlier.Began)
@@ -100,14 +104,15 @@ func (j *Judge) chargeFruitless(g *group, tick int64) (c charge, guilty bool) {
 	if runs[tries-1] < stuckFactor*float32(j.settings.Tolerance)*honest[tries-1] || known && !works {
 		return c, false
 	}
-	if g.followsLinks() && runs[measure.HumanRefusals] < runs[1]/4 {
+	const persistingShare = 0.25
+	if g.followsLinks() && runs[measure.HumanRefusals] < persistingShare*runs[1] {
 		return c, false
 	}
 	stuck := j.stuckMembers(g, turn, tries, tick)
 	if !j.atLeast(&stuck, minStuck) {
 		return c, false
 	}
-	if turn == measure.Refused && works && j.model.Habits.ExpectsAssets() && stuck.count(posesAsBrowser) >= 0.9*stuck.size() {
+	if turn == measure.Refused && works && j.model.Habits.ExpectsAssets() && stuck.count(posesAsBrowser) >= nearlyAllShare*stuck.size() {
 		freed = max(freed, stuck.luck())
 	}
 	if stuck.count(isCleared) > freed*stuck.size() || stuck.count(isOlder) >= stuck.size()/2 {
@@ -121,7 +126,8 @@ func (j *Judge) chargeFruitless(g *group, tick int64) (c charge, guilty bool) {
 	} else {
 		// In a crowd, the same share as ever tries again.
 		usualShare := measure.Ratio(f.Usual.reached(turn, 2), f.Usual.reached(turn, 1))
-		guilty = works && f.leadsOn() && runs[1] >= min(0.25+1.5*usualShare, 0.75)*runs[0] && usualShare < 0.5
+		const leastShare, timesUsual, enoughShare, habitualShare = 0.25, 1.5, 0.75, 0.5
+		guilty = works && f.leadsOn() && runs[1] >= min(leastShare+timesUsual*usualShare, enoughShare)*runs[0] && usualShare < habitualShare
 		c.what = fmt.Sprintf("each submitted one form %d times or more, and %s of %s then went on as %.0f%% of its users do", tries,
 			number(stuck.count(isCleared)), number(stuck.size()), 100*min(measure.Ratio(f.Usual.WentOn, f.Usual.reached(turn, 1)), 1))
 	}
@@ -144,7 +150,8 @@ func (g *group) luck() float32 {
 // triesThatTell gives the fewest tries in vain after which stopping a sender is precise enough, or [measure.MaxTries].
 func (j *Judge) triesThatTell(tries int, extra, honest *[measure.MaxTries]float32) int {
 	// A decision on an address stops all of its visit, where traits stop one request.
-	least := 4 * precision * float32(j.settings.Tolerance)
+	const visitRequests = 4
+	least := visitRequests * precision * float32(j.settings.Tolerance)
 	for tries < measure.MaxTries && max(sum(extra[tries:]), extra[tries-1]/2) < least*honest[tries-1] {
 		tries++
 	}
@@ -162,7 +169,7 @@ func (j *Judge) stuckMembers(g *group, turn measure.Turn, tries int, tick int64)
 	for _, m := range g.members {
 		switch age := tick - m.Journey.Began; {
 		case int(m.Acts) < tries:
-		case age >= patience || age >= refusedPatience && m.Acts >= measure.MaxTries/2:
+		case age >= patience || age >= refusedPatience && m.Acts >= longRun:
 			stuck.members = append(stuck.members, m)
 		default:
 			young.members = append(young.members, m)
@@ -197,8 +204,9 @@ func (j *Judge) areGuessing(stuck *group, f *form, works bool, tick int64) bool 
 		return false
 	}
 	// A device that waits for approval, or an app with a bug, asks by the clock and every few seconds.
+	const slowestPollSeconds, luckyOneIn = 20, 8
 	polling := func(m *member) bool {
-		return m.Journey.KeepsTime() && !m.Journey.Varied && m.Act.Bytes < smallBytes && float32(m.Last-m.Journey.Began) < 20*m.Acts
+		return m.Journey.KeepsTime() && !m.Journey.Varied && m.Act.Bytes < smallBytes && float32(m.Last-m.Journey.Began) < slowestPollSeconds*m.Acts
 	}
 	status := shared(stuck, func(m *member) int { return m.Act.Status })
 	switch {
@@ -206,24 +214,24 @@ func (j *Judge) areGuessing(stuck *group, f *form, works bool, tick int64) bool 
 		return false
 	case first.Journey.Approach == measure.AtHome:
 		// A broken feature refuses the same thing every time.
-		lucky := stuck.count(func(m *member) bool { return m.Journey.Lucky }) >= stuck.size()/8
+		lucky := stuck.count(func(m *member) bool { return m.Journey.Lucky }) >= stuck.size()/luckyOneIn
 		return works && first.Write && (varied || lucky || status == http.StatusPaymentRequired)
 	case !first.Write:
 		return varied
 	}
 	// With nobody to show that the form works, only a refusal of credentials is believed, or more tries than people make.
-	return works || status == http.StatusUnauthorized || status == http.StatusForbidden || stuck.median(acts) >= measure.MaxTries/2 && status >= http.StatusBadRequest
+	return works || status == http.StatusUnauthorized || status == http.StatusForbidden || stuck.median(acts) >= longRun && status >= http.StatusBadRequest
 }
 
 // explainsRefusals reports whether members that keep failing at one thing do so because its form has run out, or takes nobody's submission.
 func (j *Judge) explainsRefusals(g *group, tick int64) bool {
-	const seconds = 60
+	const seconds, minDue = 60, 3
 	f := j.Forms[g.key]
 	if f == nil || g.count(func(m *member) bool { return min(m.Use.Failed, m.Use.Same) >= m.Use.Count/2 }) < g.size()/2 {
 		return false
 	}
 	due := f.Usual.fruits(measure.Refused) * seconds / 60
-	return within(tick, f.RushedAt, rushSeconds) || due >= 3 && !within(tick, f.Fruits[measure.Refused][0], seconds)
+	return within(tick, f.RushedAt, rushSeconds) || due >= minDue && !within(tick, f.Fruits[measure.Refused][0], seconds)
 }
 
 func isOlder(m *member) bool {

@@ -15,6 +15,10 @@ const (
 	troubleSeconds = 600
 	// guessSeconds is how lately the members of a surge of guesses must have been active.
 	guessSeconds = 120
+	// minGuessers is how many addresses a surge of guesses takes, and minSlowGuessers how many do without one.
+	minGuessers, minSlowGuessers = 12, 10
+	// suspectShare is the part of a form's submissions that must be blind or refused.
+	suspectShare = 0.6
 )
 
 // chargeGuessing looks for many senders that submit one form and all get the same answer.
@@ -22,33 +26,37 @@ func (j *Judge) chargeGuessing(g *group, r *route, surging bool, tick int64) (ch
 	if g.level != measure.OneRoute {
 		return charge{}, false
 	}
+	// Answers are alike within a tenth of their size and the length of a name.
+	const nameBytes, alikeShare, minErrorShare, churningShare, knownErrorRatio = 32, 0.8, 0.4, 0.6, 0.2
 	size := g.median(func(m *member) float32 { return float32(m.Act.Bytes) })
 	status := shared(g, func(m *member) int { return m.Act.Status })
-	alike := g.count(func(m *member) bool { return math.Abs(float64(float32(m.Act.Bytes)-size)) <= float64(32+size/10) })
-	if status == 0 || alike < 0.8*g.size() {
+	alike := g.count(func(m *member) bool {
+		return math.Abs(float64(float32(m.Act.Bytes)-size)) <= float64(nameBytes+size/10)
+	})
+	if status == 0 || alike < alikeShare*g.size() {
 		return charge{}, false
 	}
 	denied := status >= http.StatusBadRequest
 	c := charge{name: "guessing", what: "submitted one form without rendering it, and all got the same answer", minActs: 1}
 	if denied {
 		// An app that is refused one thing among many successes has a bug, and one refusal is anyone's typing error.
-		if g.median(func(m *member) float32 { return float32(m.Point[measure.TraitErrors]) }) < 0.4 {
+		if g.median(func(m *member) float32 { return float32(m.Point[measure.TraitErrors]) }) < minErrorShare {
 			return charge{}, false
 		}
 		c.what, c.minActs = "submitted one form and were all refused", 3
 	}
 	// A whole page in answer to a blind post is a form shown again. A small answer may be an app's web view at work.
 	posing := g.cell()&measure.AsBrowser != 0 && j.model.Habits.ExpectsAssets() && !g.members[0].Browsed &&
-		(size >= 1000 || denied && !g.polls()) || g.count(func(m *member) bool { return m.Churns }) >= 0.6*g.size()
+		(size >= smallBytes || denied && !g.polls()) || g.count(func(m *member) bool { return m.Churns }) >= churningShare*g.size()
 	recent := g.count(func(m *member) bool { return tick-m.Last < guessSeconds })
-	if surging && recent >= 12*float32(j.settings.Tolerance) &&
-		r.Recent[measure.RouteSuspectWrites] >= 0.6*r.Recent[measure.RouteWrites] && r.Recent[measure.RouteKnownErrors] < 0.2*r.Recent[measure.RouteSuspectWrites]+1 &&
+	if surging && recent >= minGuessers*float32(j.settings.Tolerance) &&
+		r.Recent[measure.RouteSuspectWrites] >= suspectShare*r.Recent[measure.RouteWrites] && r.Recent[measure.RouteKnownErrors] < knownErrorRatio*r.Recent[measure.RouteSuspectWrites]+1 &&
 		(posing && (!j.model.Habits.Failing || g.count(isIntroduced) < g.size()/2) || j.neverGetIn(g, r, tick)) {
 		return c, true
 	}
 	c.slow = true
-	return c, posing && !j.model.Habits.Failing && j.atLeast(g, 10) && distinct(g, func(m *member) uint64 { return m.Network }) >= minGroup &&
-		r.Baseline[measure.RouteSuspectWrites] >= 0.6*r.Baseline[measure.RouteWrites] && g.count(isCleared) < g.size()/2
+	return c, posing && !j.model.Habits.Failing && j.atLeast(g, minSlowGuessers) && distinct(g, func(m *member) uint64 { return m.Network }) >= minGroup &&
+		r.Baseline[measure.RouteSuspectWrites] >= suspectShare*r.Baseline[measure.RouteWrites] && g.count(isCleared) < g.size()/2
 }
 
 func isCleared(m *member) bool    { return m.Cleared }
@@ -67,12 +75,14 @@ func (j *Judge) neverGetIn(g *group, r *route, tick int64) bool {
 	if !j.Routes.settled(tick) || within(tick, max(r.TroubledAt, j.FailedAt), troubleSeconds) || g.polls() {
 		return false
 	}
-	patience := int64(15)
+	// Whoever was shown the form first may be a person, and takes longer.
+	const coldPatience, maxCleared = 15, 0.25
+	patience := int64(coldPatience)
 	if g.count(isIntroduced) >= g.size()/2 {
-		patience = 45
+		patience = refusedPatience
 	}
 	tried, cleared := g.matured(tick, patience, guessSeconds)
-	return tried >= 12*float32(j.settings.Tolerance) && cleared < 0.25*tried
+	return tried >= minGuessers*float32(j.settings.Tolerance) && cleared < maxCleared*tried
 }
 
 // matured counts the members that came at least some seconds ago and were lately active, and the cleared ones among them.

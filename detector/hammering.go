@@ -16,7 +16,18 @@ const (
 	briskPoll, fastestPoll = 40, 70
 	// syncPerMinute is a pace beyond which a client of many routes is taken for a build or a sync, and left to the rules on one subject.
 	syncPerMinute = 240
+	// readingPerMinute is more pages than anyone reads.
+	readingPerMinute = 1.5 * handPerMinute
 )
+
+// The addresses that it takes: for any charge, for one on a mix of routes, for fewer beats to do, and for any pace to do.
+const minHammerers, minRoamers, manyHammerers, hordeOfHammerers = 20, 40, 50, 100
+
+// The beats that it takes: of what no person asks for twice, of one request from many or from few, and of what people may keep up.
+const pointlessBeats, massBeats, repeatBeats, patientBeats = 6, 8, 12, 30
+
+// The shares of a group that count as some, most and nearly all of it.
+const someShare, mostShare, nearlyAllShare = 0.3, 0.7, 0.9
 
 func beats(m *member) float32 { return m.Run.Beats() }
 
@@ -43,7 +54,7 @@ func keepsTime(m *member) bool {
 // chargeHammering looks for many newcomers that do nothing but repeat one request, whatever its answer.
 // Most of a crowd stops after a few tries, so it is the group's middle member that must have gone too far.
 func (j *Judge) chargeHammering(g *group, r *route, tick int64) (charge, bool) {
-	if !j.atLeast(g, 20) || !j.sawArrive(g, tick) {
+	if !j.atLeast(g, minHammerers) || !j.sawArrive(g, tick) {
 		return charge{}, false
 	}
 	if c, guilty := j.chargeRacing(g, r, tick); guilty {
@@ -64,8 +75,9 @@ func (j *Judge) chargeHammering(g *group, r *route, tick int64) (charge, bool) {
 		return c, false
 	}
 	// Where most of the surge comes from others, the members may be its keenest, unless they go far beyond that.
+	const crowdRatio = 0.8
 	hammered := r.Recent[measure.RouteHammered] + r.Recent[measure.RouteSuspects]
-	if others := r.Recent[g.cell()] - r.Baseline[g.cell()] - r.Recent[measure.RouteHammered]; others > 0.8*hammered {
+	if others := r.Recent[g.cell()] - r.Baseline[g.cell()] - r.Recent[measure.RouteHammered]; others > crowdRatio*hammered {
 		enough *= 2
 	}
 	if g.median(beats) < enough {
@@ -77,60 +89,62 @@ func (j *Judge) chargeHammering(g *group, r *route, tick int64) (charge, bool) {
 
 // repetition names what a group repeats, and gives the beats that it takes to be abuse, or 0 if no number does.
 func (j *Judge) repetition(g *group, r *route, speed float32, tick int64) (c charge, enough float32) {
-	most := func(test func(*member) bool) bool { return g.count(test) >= 0.7*g.size() }
+	most := func(test func(*member) bool) bool { return g.count(test) >= mostShare*g.size() }
 	browser, repeats := g.cell()&measure.AsBrowser != 0, most(func(m *member) bool { return m.Repeats })
 	untimed := most(func(m *member) bool { return !keepsTime(m) })
 	// The beats of clients that are served again include their retries.
 	recovering := within(tick, max(j.FailedAt, r.TroubledAt), troubleSeconds/2) && j.campaignOn(g.harm, g.key) == nil
 	switch {
-	case g.count(func(m *member) bool { return m.Roams }) >= 0.3*g.size():
+	case g.count(func(m *member) bool { return m.Roams }) >= someShare*g.size():
+		const fewErrors = 0.1
 		served := g.count(func(m *member) bool {
-			return m.Act.Status < http.StatusBadRequest && m.Point[measure.TraitErrors] < 0.1
-		}) >= 0.9*g.size()
-		if served && untimed && speed <= syncPerMinute && j.atLeast(g, 40) && g.isScattered() && !recovering {
-			return charge{what: "send requests without a pause", minActs: 28, sparesTimers: true, roams: true}, 30
+			return m.Act.Status < http.StatusBadRequest && m.Point[measure.TraitErrors] < fewErrors
+		}) >= nearlyAllShare*g.size()
+		if served && untimed && speed <= syncPerMinute && j.atLeast(g, minRoamers) && g.isScattered() && !recovering {
+			return charge{what: "send requests without a pause", minActs: patientBeats - 2, sparesTimers: true, roams: true}, patientBeats
 		}
 		return c, 0
 	case g.level == measure.WholeSite:
 		return c, 0
 	case repeats && most(func(m *member) bool { return m.Act.Bytes >= largeBytes && m.Act.Status == http.StatusOK }):
-		return charge{what: "download one large file again"}, 6
+		return charge{what: "download one large file again"}, pointlessBeats
 	case most(func(m *member) bool { return m.Act.Method == http.MethodHead || isRedirect(m.Act.Status) }):
 		// No person does this, but a monitor does every so often.
 		if most(func(m *member) bool { return !m.Introduced || m.Act.Method == http.MethodHead }) && (untimed || speed >= handPerMinute) {
-			return charge{what: "ask for answers that they had no use for"}, 6
+			return charge{what: "ask for answers that they had no use for"}, pointlessBeats
 		}
 	case g.count(func(m *member) bool { return m.Act.Status >= http.StatusBadRequest }) >= g.size()/2:
 		// Clients retry what fails. Those are the route's usual callers, and its known ones fail with them.
-		retried := j.model.Habits.Failing || r.Recent[measure.RouteKnownErrors] >= 3+0.3*r.Recent[measure.RouteKnown] ||
+		const minKnownErrors = 3
+		retried := j.model.Habits.Failing || r.Recent[measure.RouteKnownErrors] >= minKnownErrors+someShare*r.Recent[measure.RouteKnown] ||
 			g.size() < surgeFactor*r.Baseline[g.cell()]
 		// A page's script retries with a referer, and nobody reloads that fast by hand.
-		scripted := browser && g.cell()&measure.WithReferer == 0 && speed >= machinePerMinute && j.atLeast(g, 50) && !most(isIntroduced)
+		scripted := browser && g.cell()&measure.WithReferer == 0 && speed >= machinePerMinute && j.atLeast(g, manyHammerers) && !most(isIntroduced)
 		if scripted || !retried && untimed && speed >= handPerMinute {
-			return charge{what: "repeat a request that fails"}, 12
+			return charge{what: "repeat a request that fails"}, repeatBeats
 		}
 		return c, 0
 	}
 	c = charge{what: "ask one route again and again", sparesTimers: true}
 	reads := browser && g.cell()&measure.WithReferer != 0 && most(func(m *member) bool { return m.Bare })
-	if enough = 12; j.atLeast(g, 50) {
-		enough = 8
+	if enough = repeatBeats; j.atLeast(g, manyHammerers) {
+		enough = massBeats
 	}
 	switch {
 	case !untimed:
 		return c, 0
 	case speed >= machinePerMinute && !most(isLedIn):
 		return c, enough
-	case recovering, reads && speed < 1.5*handPerMinute, g.count(func(m *member) bool { return m.SizesVary }) >= 0.3*g.size():
+	case recovering, reads && speed < readingPerMinute, g.count(func(m *member) bool { return m.SizesVary }) >= someShare*g.size():
 		return c, 0
-	case g.count(isLedIn) >= 0.3*g.size():
+	case g.count(isLedIn) >= someShare*g.size():
 		// These may be people who keep pressing a page's button, or customers' scripts that have signed in.
 		// Typing sends a new query at each pause, and does so faster than a button is pressed.
 		typed := browser && g.cell()&measure.WithQuery != 0 && !repeats && speed < machinePerMinute
 		if speed >= handPerMinute && !typed && (browser || shared(g, func(m *member) string { return m.Act.Agent }) != "") {
-			return c, 30
+			return c, patientBeats
 		}
-	case speed >= handPerMinute, j.atLeast(g, 100):
+	case speed >= handPerMinute, j.atLeast(g, hordeOfHammerers):
 		return c, enough
 	}
 	return c, 0
@@ -145,8 +159,8 @@ func isRedirect(status int) bool {
 // sawArrive reports whether a group came after the site was first watched. Until there is a baseline,
 // whoever was there from the start looks like a surge.
 func (j *Judge) sawArrive(g *group, tick int64) bool {
-	const firstSeconds = 10
-	return j.Routes.settled(tick) || g.count(func(m *member) bool { return m.First-j.Routes.Born < firstSeconds }) < 0.05*g.size()
+	const firstSeconds, earlyShare = 10, 0.05
+	return j.Routes.settled(tick) || g.count(func(m *member) bool { return m.First-j.Routes.Born < firstSeconds }) < earlyShare*g.size()
 }
 
 // isScattered reports whether the members have many networks. A service's own machines have a few.

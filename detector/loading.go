@@ -36,13 +36,11 @@ func (j *Judge) chargeLoading(g *group, r *route) (charge, bool) {
 func reloads(m *member) float32 { return m.Reloads }
 
 // nobodyRenders reports whether a surge of browsers lacks the visitors that any real crowd on this site has.
-// One shared link to something that is not known as a page, such as a widget, says nothing.
 func (j *Judge) nobodyRenders(g *group, r *route) bool {
 	const minAssetShare, minExpected = 0.15, 20
 	habits := &j.model.Habits
 	expected := habits.AssetShare * g.size()
-	if habits.AssetShare < minAssetShare || expected < minExpected*float32(j.settings.Tolerance) ||
-		g.level == measure.OneRoute && !habits.Pages[g.key] && distinct(g, func(m *member) uint32 { return m.Act.Target }) < g.size()/4 {
+	if habits.AssetShare < minAssetShare || expected < minExpected*float32(j.settings.Tolerance) {
 		return false
 	}
 	extraNewcomers := r.Recent[measure.RouteNewcomers] - r.Baseline[measure.RouteNewcomers]

@@ -26,7 +26,7 @@ func (j *Judge) chargeRacing(g *group, site *route, tick int64) (c charge, guilt
 		return c, false
 	}
 	speed := racers.median(pace)
-	if speed < 1.5*handPerMinute || speed > syncPerMinute {
+	if speed < readingPerMinute || speed > syncPerMinute {
 		return c, false
 	}
 	if known := j.campaignOn(g.harm, g.key); known == nil || known.Cell != g.cell() {
