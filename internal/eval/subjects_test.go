@@ -80,3 +80,28 @@ func TestAFormThatBalksExcusesItsRefusals(t *testing.T) {
 		}
 	}
 }
+
+// A few devices at one address are too few to show that a form balks.
+func TestAFewRefusedDevicesAreNotChallenged(t *testing.T) {
+	for name, refused := range map[string]struct {
+		devices, status int
+		period, seconds float64
+	}{"one waits to be paired": {1, 400, 5, 600}, "seven start with wrong clocks": {7, 401, 4, 8}} {
+		hits := sim.Case{Site: sim.API, Play: func(w *sim.World) {
+			c := w.App()
+			for range refused.devices {
+				for at := range w.Beats(sim.Onset, sim.Onset+refused.seconds, refused.period, 0.02) {
+					c.Send(at, sim.Request{Method: "POST", Target: "/oauth/token", Status: refused.status, Bytes: 33})
+				}
+			}
+			c.Send(sim.Onset+refused.seconds+2, sim.Request{Method: "POST", Target: "/oauth/token", Bytes: 900})
+		}}.Hits(1)
+		score, err := Open(name, config.Default(), hits)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if score.Honest.Challenged > 0 {
+			t.Errorf("%s: %+v", name, score.Rules)
+		}
+	}
+}
