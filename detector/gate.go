@@ -86,16 +86,7 @@ func (sc *Screen) testGate(step *measure.Step, model *Model) (b breach) {
 		}
 	}
 	if step.Event.MessageType != "" && step.Event.Refused {
-		for level, crowd := schemas.Limit, voicesSlack(s); level <= schemas.Ban; level++ {
-			at := &messageSteps[level]
-			// A limit's own refusals must not renew it.
-			refused := outcome == schemas.GateThrottled || outcome == schemas.GateOverQuota && (level > schemas.Limit || step.Event.Decision == "")
-			if outcome == schemas.GateMalformed {
-				try(&malformed, level, measure.Minute, s.GateCount(measure.Malformed), crowd*at.malformed)
-			} else if refused && s.GateCount(measure.StoppedSeconds) >= at.seconds {
-				try(&storming, level, measure.Minute, s.GateCount(measure.Unheeded), crowd*at.refused)
-			}
-		}
+		tryMessages(step, try)
 	} else if outcome == schemas.GateOverQuota && step.Event.Decision == "" {
 		try(&overQuota, schemas.Limit, measure.Minute, s.GateCount(measure.OverQuota), voicesSlack(s)*quotaRefusals)
 	}
@@ -125,6 +116,21 @@ func (sc *Screen) testGate(step *measure.Step, model *Model) (b breach) {
 		try(&persisting, schemas.Challenge, measure.Minute, puzzles+throttled, max(persistRefusals, min(s.Gate.Pace/2, floodThrottled)))
 	}
 	return b
+}
+
+// tryMessages tries each step of the rules on a refused message.
+func tryMessages(step *measure.Step, try func(r *rule, level schemas.Action, span measure.Span, count, threshold float32)) {
+	s, outcome := step.Subject, step.Event.Gate
+	for level, crowd := schemas.Limit, voicesSlack(s); level <= schemas.Ban; level++ {
+		at := &messageSteps[level]
+		// A limit's own refusals must not renew it.
+		refused := outcome == schemas.GateThrottled || outcome == schemas.GateOverQuota && (level > schemas.Limit || step.Event.Decision == "")
+		if outcome == schemas.GateMalformed {
+			try(&malformed, level, measure.Minute, s.GateCount(measure.Malformed), crowd*at.malformed)
+		} else if refused && s.GateCount(measure.StoppedSeconds) >= at.seconds {
+			try(&storming, level, measure.Minute, s.GateCount(measure.Unheeded), crowd*at.refused)
+		}
+	}
 }
 
 // voicesSlack allows for several clients at an address that has not been shown to be shared.

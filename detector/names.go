@@ -8,7 +8,7 @@ func RuleNames() []string {
 	for _, r := range pursuitRules {
 		names = append(names, "forest."+r.name)
 	}
-	for _, r := range [...]*rule{&overQuota, &hammering, &crawling, &flooding, &persisting, &sharedPass} {
+	for _, r := range [...]*rule{&overQuota, &hammering, &crawling, &flooding, &persisting, &sharedPass, &storming, &malformed} {
 		names = append(names, r.detector+"."+r.name)
 	}
 	for i := range rules {
