@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"golang.org/x/net/http/httpguts"
 )
 
 // GateAdmission caps the requests at the origin, and says what stands in for it.
@@ -103,14 +101,5 @@ func (d *decoder) checkFilters(key string, names, routes, methods []string, site
 	if len(routes) > maxQuotaEntries {
 		d.report(key+".routes", "has more than %d", maxQuotaEntries)
 	}
-	for j, name := range names {
-		if name != DefaultSite && !slices.ContainsFunc(sites, func(s Site) bool { return s.Name == name }) {
-			d.report(at(key+".sites", j), "no site is named %.80q", name)
-		}
-	}
-	for j, method := range methods {
-		if !httpguts.ValidHeaderFieldName(method) {
-			d.report(at(key+".methods", j), "%.40q is not one method; put a list in [brackets]", method)
-		}
-	}
+	d.checkSitesAndMethods(key, names, methods, sites)
 }
