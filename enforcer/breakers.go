@@ -189,12 +189,7 @@ func (f *fuse) fits(q *request, m *match.Request) bool {
 	return len(f.Routes) == 0 || isOnAny(f.Routes, m)
 }
 
-func isOnAny(routes []string, m *match.Request) bool {
-	return slices.ContainsFunc(routes, func(pattern string) bool {
-		literal, resolved := m.Readings()
-		return classify.MatchPattern(pattern, resolved) || literal != resolved && classify.MatchPattern(pattern, literal)
-	})
-}
+func isOnAny(routes []string, m *match.Request) bool { return firstRoute(routes, m) >= 0 }
 
 // met gives a request's breakers: its flow's, and then the upstream's. Either may be nil.
 func (f *fuses) met(q *request, m *match.Request) [2]*fuse {

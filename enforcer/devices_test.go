@@ -25,11 +25,11 @@ func (r *rig) standing(device string) reputation.Standing {
 }
 
 // behave sends a request in each of so many minutes.
-func (r *rig) behave(minutes int, client string, devices ...string) {
+func (r *rig) behave(minutes int, devices ...string) {
 	for range minutes {
 		r.advance(time.Minute)
 		for _, device := range devices {
-			r.via(client, "GET /", "X-Device", device)
+			r.via(suspect, "GET /", "X-Device", device)
 		}
 	}
 }
@@ -55,20 +55,20 @@ func TestADeviceEarnsAndLosesItsQuota(t *testing.T) {
 	if r.expectBurst("new", "phone", 4); r.count(schemas.GateCrowded) != 16 {
 		t.Errorf("the outcomes are %v", r.Stats().Outcomes)
 	}
-	r.behave(3, suspect, "phone")
+	r.behave(3, "phone")
 	r.expectBurst("in its fourth minute", "phone", 4)
-	r.behave(1, suspect, "phone")
+	r.behave(1, "phone")
 	r.expectBurst("in its fifth", "phone", 20)
-	r.behave(121, suspect, "phone")
+	r.behave(121, "phone")
 	r.expectScore("two hours on", "phone", 72)
 	r.admitted(100, suspect, "GET /api", "X-Device", "phone")
 	r.expectScore("a minute over its quota", "phone", 62)
-	r.behave(1, suspect, "phone")
+	r.behave(1, "phone")
 	r.impose("device:phone", schemas.Limit)
-	r.behave(1, suspect, "phone")
+	r.behave(1, "phone")
 	r.expectScore("a limit", "phone", 42)
 	r.impose("device:phone", schemas.Ban)
-	r.behave(1, suspect, "phone")
+	r.behave(1, "phone")
 	r.expectScore("a ban", "phone", 0)
 	if got := noticesOf(r.reported()); !slices.Equal(got, []string{"device.demoted"}) {
 		t.Errorf("the notices are %v", got)
@@ -77,13 +77,13 @@ func TestADeviceEarnsAndLosesItsQuota(t *testing.T) {
 
 func TestNeighboursCostAnEstablishedDeviceNothing(t *testing.T) {
 	r := deviceRig(t, Devices{Grace: -1}, ByAddress)
-	r.behave(6, suspect, "phone")
+	r.behave(6, "phone")
 	passed := 0
 	for i := range 50 {
 		passed += r.admitted(1, suspect, "GET /api", "X-Device", fmt.Sprint(i)) + r.admitted(1, suspect, "GET /api", "X-Device", "phone")
 	}
 	r.impose(suspect, schemas.Ban)
-	r.behave(3, suspect, "phone", "0")
+	r.behave(3, "phone", "0")
 	r.expectScore("at a banned address", "phone", 70)
 	if r.expectScore("a new device there", "0", 0); passed != 20 {
 		t.Errorf("%d passed of the address's 20", passed)
@@ -98,7 +98,7 @@ func TestRenewingIdsGainsNothing(t *testing.T) {
 		ids = append(ids, fmt.Sprint(i))
 		passed += r.admitted(2, suspect, "GET /api", "X-Device", ids[i])
 	}
-	if r.behave(6, suspect, ids...); passed != 4 || r.Stats().Devices.Established != 3 {
+	if r.behave(6, ids...); passed != 4 || r.Stats().Devices.Established != 3 {
 		t.Errorf("%d passed; %+v", passed, r.Stats().Devices)
 	}
 }
@@ -135,7 +135,7 @@ func TestTurningReputationOnThrottlesOnlyOffenders(t *testing.T) {
 	r.expectBurst("unknown", "phone", 20)
 	r.admitted(21, suspect, "GET /api", "X-Device", "greedy")
 	r.expectBurst("an offender", "greedy", 4)
-	r.behave(5, suspect, "phone")
+	r.behave(5, "phone")
 	r.advance(24 * time.Hour)
 	if err := r.Reload(r.options.Policy); err != nil {
 		t.Fatal(err)
@@ -150,7 +150,7 @@ func TestReputationHoldsAcrossGatesUntilItIsForgotten(t *testing.T) {
 	url, prefix := testenv.Redis(t)
 	shared := func(o *Options) { o.Redis = Redis{URL: url, Prefix: prefix} }
 	first := deviceRig(t, Devices{Grace: time.Hour}, ByDevice, shared)
-	first.behave(6, suspect, "phone")
+	first.behave(6, "phone")
 	second := deviceRig(t, Devices{Grace: time.Hour}, ByDevice, shared)
 	reaches := func(r *rig, score int) {
 		t.Helper()

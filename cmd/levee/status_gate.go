@@ -51,6 +51,7 @@ func showEnforcers(field func(label, format string, args ...any), status *admin.
 		showAdmission(field, g.Admission)
 		showFeeds(field, g.Feeds, status.Time)
 		showWebSockets(field, &g.WebSockets)
+		showAdaptive(field, g)
 	}
 	for i := range status.Breakers {
 		field("Breaker", "%s", breakerLabel(&status.Breakers[i], status.Time))

@@ -44,6 +44,10 @@ type Gate struct {
 	// EventsFailure is why events do not reach Kafka now.
 	EventsFailure string `json:"events_failure,omitempty"`
 
+	Adaptive []AdaptiveQuota `json:"adaptive,omitempty"`
+	HotKeys  []HotKey        `json:"hot_keys,omitempty"`
+	Devices  *Devices        `json:"devices,omitempty"`
+
 	Panics         uint64 `json:"panics"`
 	UnreadChecks   uint64 `json:"unread_checks"`
 	KeyFailures    uint64 `json:"key_failures"`
@@ -129,6 +133,7 @@ func (m emitter) gate(g *Gate) {
 	}
 	m.feeds(g.Feeds)
 	m.webSockets(&g.WebSockets)
+	m.adaptive(g)
 	emit("exempt_total", "Allowed requests from senders that are never acted on.", g.Exempt)
 	emit("quota_alerts_total", "Requests that passed over a quota which only alerts.", g.Alerts)
 	emit("bad_answers_total", "Answers to puzzles that earned no pass.", g.BadAnswers)

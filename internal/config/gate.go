@@ -24,6 +24,9 @@ type Gate struct {
 	Feeds          []Feed          `yaml:"feeds" doc:"Published lists of addresses to refuse or to suspect."`
 	WebSockets     GateWebSockets  `yaml:"websockets" doc:"Has the reverse proxy read what clients send on WebSockets."`
 	Breakers       []Breaker       `yaml:"breakers" doc:"Circuit breakers. A request meets the first with filters that it fits, and the one without filters, which is the upstream's."`
+	Adaptive       GateAdaptive    `yaml:"adaptive" doc:"How quotas that are marked adaptive follow the origin."`
+	HotKeys        []HotKey        `yaml:"hot_keys" doc:"Limits on any user, device or resource that stands out from its peers."`
+	Devices        GateDevices     `yaml:"devices" doc:"Devices' reputation."`
 	Challenge      GateChallenge   `yaml:"challenge" doc:"Puzzles and passes."`
 	MaxKeys        int             `yaml:"max_keys" min:"1024" max:"67108864" restart:"true" doc:"Counts that the quotas keep in memory."`
 }
@@ -122,6 +125,10 @@ type Quota struct {
 	Alert        float64       `yaml:"alert" min:"1" max:"1000000000" doc:"Cost in each period beyond which requests that pass are counted and logged."`
 	Hourly       QuotaHours    `yaml:"hourly" doc:"Replaces numbers by the hour of the day, in UTC."`
 	Costs        []QuotaCost   `yaml:"costs" doc:"The first that fits counts. Other requests cost 1."`
+	Adaptive     bool          `yaml:"adaptive" doc:"Multiply the limit by baseline over the present p95 of the quota's requests, and cut it when they fail."`
+	Baseline     time.Duration `yaml:"baseline" min:"1ms" max:"1m" doc:"The p95 at which an adaptive limit is as written. By default it is learned."`
+	MinRatio     float64       `yaml:"min_ratio" min:"0.01" max:"1" doc:"The least that an adaptive limit is multiplied by. By default 0.3."`
+	MaxRatio     float64       `yaml:"max_ratio" min:"1" max:"100" doc:"The most. By default 3, and 1 for a sliding window. Set 1 for a quota against guessing."`
 	AlertOnly    bool          `yaml:"alert_only" doc:"Count what the quota would refuse, and refuse nothing."`
 }
 
@@ -166,6 +173,7 @@ func defaultGate() Gate {
 		Connections: GateConnections{
 			PerAddress: 1024, HeaderTimeout: 10 * time.Second, BodyTimeout: 30 * time.Second, MinBodyRate: 200, IdleTimeout: 2 * time.Minute,
 		},
+		Adaptive: defaultAdaptive(), Devices: defaultDevices(),
 		Challenge: GateChallenge{Work: 400_000, PassLifetime: time.Hour, PassBudget: 3000, PassAddresses: 8, Allowance: 12},
 		MaxKeys:   1 << 18,
 		Admission: defaultAdmission(),

@@ -45,6 +45,8 @@ func (d *decoder) checkGate(g *Gate, sites []Site) {
 	}
 	d.checkJWT(&g.Identity.JWT)
 	d.checkQuotas(g.Quotas, sites)
+	d.checkHotKeys(g, sites)
+	d.checkDevices(g)
 	d.checkBreakers(g.Breakers, sites)
 	d.checkAdmission(&g.Admission, sites)
 	d.checkFeeds(g.Feeds, sites)
@@ -120,6 +122,7 @@ func (d *decoder) checkQuotas(quotas []Quota, sites []Site) {
 			d.report(key, "has more than %d routes or costs, or as many tenants", maxQuotaEntries)
 		}
 		d.checkQuotaTerms(q, key)
+		d.checkAdapting(q, key)
 		d.checkSitesAndMethods(key, q.Sites, q.Methods, sites)
 	}
 }

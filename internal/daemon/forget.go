@@ -130,6 +130,9 @@ func (f *forgetting) erase(ctx context.Context, stones tombstone.Stones, auditAn
 	if f.worker == nil {
 		f.try(ctx, "the checkpoints", f.renewCheckpoints)
 	}
+	if f.Subject.Kind == schemas.KindDevice {
+		f.try(ctx, "its reputation", func(ctx context.Context) error { return f.forgetDevice(ctx, f.Subject.ID) })
+	}
 	if auditAnswers {
 		f.note("its rows in the audit", f.folder.eraseRows(ctx, stones))
 	}

@@ -57,12 +57,8 @@ func (d *Daemon) openGate(settings *config.Config, ranges *crawlers.Ranges) (_ *
 	g := &gate{settings: settings, own: d.own(), verifier: d.verifier, gateways: gateconfig.Gateways(settings, d.readsLogs())}
 	g.feedsFolder = filepath.Join(d.folder.path, feedsFolder)
 	options := enforcer.Options{Logger: d.log, Now: d.now}
-	if settings.Redis.URL != "" {
-		redis, err := d.redisOptions(settings)
-		if err != nil {
-			return nil, err
-		}
-		options.Redis = enforcer.Redis{URL: redis.URL, Password: redis.Password, SentinelPassword: redis.SentinelPassword, TLS: redis.TLS, Prefix: redis.Prefix}
+	if options.Redis, err = d.gateRedis(settings); err != nil {
+		return nil, err
 	}
 	if g.outlet, err = d.openOutlet(); err != nil {
 		return nil, err

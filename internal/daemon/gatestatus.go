@@ -25,6 +25,7 @@ func (d *Daemon) gateStatus() *admin.Gate {
 	status.Admission = (*admin.Admission)(s.Admission)
 	status.Feeds = feedStatus(s.Feeds)
 	status.WebSockets = admin.WebSockets(s.WebSockets)
+	addAdaptiveStatus(status, &s)
 	if topic, ok := g.outlet.(*topicOutlet); ok {
 		if failure := topic.failure.Load(); failure != nil {
 			status.EventsFailure = (*failure).Error()
@@ -76,6 +77,7 @@ func (d *Daemon) addGateWarnings(l *warningList) {
 	}
 	d.addAdmissionWarnings(l, g.Admission)
 	d.addWebSocketWarnings(l)
+	addAdaptiveWarnings(l, g)
 	if g.EventsFailure != "" {
 		l.add("", "the gate's events do not reach Kafka: %s", g.EventsFailure)
 	}

@@ -16,6 +16,9 @@ import (
 // oldParts is ClickHouse's default for old_parts_lifetime, and the rounds in which it cleans up.
 const oldParts = 15 * time.Minute
 
+// blankDevice is how long Redis keeps what replaces a forgotten device's reputation.
+const blankDevice = 24 * time.Hour
+
 type remnants []admin.Remnant
 
 func (r *remnants) add(until time.Time, format string, args ...any) {
@@ -31,6 +34,9 @@ func (d *Daemon) remains(subject schemas.Subject, upTo time.Time, burial archive
 	}
 	if f.redis != nil {
 		list.add(now.Add(2*pruneEvery+firstPrune), "The Redis stream of changes, with its decisions and strikes.")
+	}
+	if f.redis != nil && subject.Kind == schemas.KindDevice {
+		list.add(now.Add(blankDevice), "A blank reputation under its keyed hash in Redis, by which other gates drop theirs when they next meet it.")
 	}
 	if d.options.Fleet != nil {
 		for _, topic := range fleet.Topics(&settings.Fleet) {

@@ -71,6 +71,7 @@ func Policy(settings *config.Config, host Host) (enforcer.Policy, error) {
 		},
 	}
 	policy.Sites, policy.Quotas = sitesAndQuotas(settings)
+	policy.HotKeys, policy.Devices = hotKeys(gate.HotKeys), devices(&gate.Devices)
 	policy.Trial = host.Trial
 	policy.Feeds = feeds(gate.Feeds, host.FeedsFolder)
 	policy.WebSockets = webSockets(&gate.WebSockets)
@@ -91,17 +92,17 @@ func sitesAndQuotas(settings *config.Config) (sites []enforcer.Site, quotas []en
 		sites = append(sites, enforcer.Site{Name: site.Name, Hosts: site.Hosts, Enforce: new(settings.Ceiling(site.Name))})
 	}
 	for i := range settings.Gate.Quotas {
-		quotas = append(quotas, quota(&settings.Gate.Quotas[i]))
+		quotas = append(quotas, quota(&settings.Gate.Quotas[i], &settings.Gate.Adaptive))
 	}
 	return sites, quotas
 }
 
-func quota(from *config.Quota) enforcer.Quota {
+func quota(from *config.Quota, adapting *config.GateAdaptive) enforcer.Quota {
 	q := enforcer.Quota{
 		Name: from.Name, Sites: from.Sites, Routes: from.Routes, Methods: from.Methods, MessageTypes: from.MessageTypes,
 		Limit: from.Limit, Per: from.Per, SignedIn: from.SignedIn, Enterprise: from.Enterprise, Burst: from.Burst,
 		Tenants: from.Tenants, SkipAssets: from.SkipAssets, ExtraBurst: from.ExtraBurst, Alert: from.Alert, Hourly: enforcer.Hours(from.Hourly),
-		SlidingWindow: from.Algorithm == "sliding_window", AlertOnly: from.AlertOnly,
+		SlidingWindow: from.Algorithm == "sliding_window", AlertOnly: from.AlertOnly, Adaptive: adaptive(from, adapting),
 	}
 	for _, key := range from.By {
 		q.By = append(q.By, enforcer.Key(key))
