@@ -68,12 +68,12 @@ func TestExcessIsShedAndReported(t *testing.T) {
 		}
 		time.Sleep(2 * time.Hour)
 		r.expect("afterwards", r.send(nth(1), "GET /"), http.StatusOK)
-		var notices string
+		var notices strings.Builder
 		for _, e := range r.reported() {
-			notices += e.Notice.Rule
+			notices.WriteString(e.Notice.Rule)
 		}
-		if notices != "admission.sheddingadmission.recovered" || r.Stats().Outcomes[schemas.GateShed] != 202 {
-			t.Errorf("the notices are %s, and the outcomes %v", notices, r.Stats().Outcomes)
+		if notices.String() != "admission.sheddingadmission.recovered" || r.Stats().Outcomes[schemas.GateShed] != 202 {
+			t.Errorf("the notices are %s, and the outcomes %v", notices.String(), r.Stats().Outcomes)
 		}
 	})
 }
