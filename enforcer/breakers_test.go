@@ -181,6 +181,9 @@ func TestAFlowsBreakerSparesTheRest(t *testing.T) {
 	f.expect("a join", f.via(suspect, "POST /signal", "X-Message", "join"), 503)
 	f.expect("another message", f.via(suspect, "POST /signal", "X-Message", "candidate"), 200)
 	f.stands("the flows' failures", schemas.BreakerClosed)
+	if s := f.breaker("checkout"); s.Refused != 11 {
+		t.Errorf("%+v", s)
+	}
 	if err := f.OpenBreaker("upstream", "alice", "", time.Time{}); err != nil || f.ResetBreaker("checkout", "alice", "") != nil {
 		t.Fatal(err)
 	}

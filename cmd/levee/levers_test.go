@@ -44,7 +44,7 @@ func TestTheLeversFromTheCommandLine(t *testing.T) {
 	h.says(h.levee("resume"), "Enforcement is resumed")
 	h.until("the ban holds again", func() bool { status, _ := h.ask(gate, scanner, "/"); return status == http.StatusForbidden })
 
-	h.wantAnswer(gate, "192.0.2.1", "/pay", http.StatusServiceUnavailable)
+	h.wantAnswer(gate, "203.0.114.9", "/pay", http.StatusServiceUnavailable)
 	h.says(h.levee("breakers"), "checkout: forced open since", "requests refused: 1", "migration")
 	h.says(h.levee("breaker", "reset", "checkout"), "Reset the breaker checkout.")
 	h.says(h.levee("status"), "checkout: closed")

@@ -21,7 +21,7 @@ const (
 	orderField, circuitField = "order:", "circuit:"
 	timeout                  = time.Second
 
-	// Gates write each circuit again after RenewEvery. One that none has for goneAfter belongs to no gate any more.
+	// RenewEvery is how often gates write each circuit again. One that none has for goneAfter belongs to no gate any more.
 	RenewEvery = time.Minute
 	goneAfter  = 5 * time.Minute
 

@@ -227,7 +227,8 @@ func (c *Circuit) advance(now time.Time) {
 	if s.State == schemas.BreakerHalfOpen && c.probe == nil && now.Sub(s.Until) >= lapseAfter*t.OpenFor+t.Latency {
 		c.close(now, Lapse)
 	}
-	for s.State == schemas.BreakerRamping && c.climb(now) {
+	for climbed := true; climbed && s.State == schemas.BreakerRamping; {
+		climbed = c.climb(now)
 	}
 }
 
