@@ -20,18 +20,16 @@ func Lines(data []byte) []string { return strings.Split(Text(data), "\n") }
 
 // Text gives a file as UTF-8 with LF line ends.
 func Text(data []byte) string {
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(decode(data))
+	return strings.ReplaceAll(strings.ReplaceAll(decode(data), "\r\n", "\n"), "\r", "\n")
 }
 
 // decode turns UTF-16 with a byte order mark, or Windows-1252, into UTF-8 without a mark.
 func decode(data []byte) string {
-	fallback := utf.UTF8.NewDecoder()
 	if !utf8.Valid(data) {
-		fallback = charmap.Windows1252.NewDecoder()
+		// These decoders replace what they cannot read and never fail.
+		data, _, _ = transform.Bytes(utf.BOMOverride(charmap.Windows1252.NewDecoder()), data)
 	}
-	// These decoders replace what they cannot read and never fail.
-	text, _, _ := transform.Bytes(utf.BOMOverride(fallback), data)
-	return strings.ReplaceAll(string(text), "\ufeff", "")
+	return strings.ReplaceAll(string(data), "\ufeff", "")
 }
 
 // Cells splits a line, and drops the quotes and spaces around each cell.

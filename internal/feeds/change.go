@@ -19,8 +19,8 @@ const (
 // Doubt is the error for a list that can be read, but is too unlike the last good one.
 type Doubt struct {
 	cause string
-	// swollen says that only a person can accept it.
-	swollen bool
+	// harsher says that the list would block many more, so that only a person can accept it.
+	harsher bool
 }
 
 func (d *Doubt) Error() string { return d.cause }
@@ -42,6 +42,8 @@ func doubt(next, last *List, peak Size) *Doubt {
 	case size.Entries+next.Expired == 0 && (last == nil || last.Size.Entries > 0):
 		return &Doubt{cause: "it is empty"}
 	case last == nil:
+	case last.Scored && next.leastScore > 0 && size.Entries > 0:
+		return &Doubt{"it has lost its scores, so every entry would block", true}
 	case last.Size.Entries >= fewEntries && 2*(size.Entries+next.Expired) < last.Size.Entries:
 		return &Doubt{cause: fmt.Sprintf("it has shrunk from %d entries to %d", last.Size.Entries, size.Entries)}
 	case last.Size.Entries >= fewEntries && size.Entries < last.Size.Entries && next.openEnded && !last.openEnded:

@@ -10,10 +10,10 @@ import (
 	"github.com/gaissmai/bart"
 )
 
-// A reader knows levee's own lists by how they begin.
+// A reader knows levee's own lists by how they begin, which no other list does by chance.
 const (
 	plainHeader = "# levee bans: "
-	csvHeader   = "address,score,expires"
+	csvHeader   = "address,levee_score,expires"
 	jsonHeader  = `{"generator":"levee",`
 )
 

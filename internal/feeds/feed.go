@@ -190,7 +190,7 @@ func (f *Feed) renew(ctx context.Context, s *State, settings *Settings, accept b
 		return err
 	}
 	if d := doubt(list, s.List, s.Peak); d != nil && !accept {
-		if d.swollen {
+		if d.harsher {
 			return d
 		}
 		if since := cmp.Or(doubted, now); now.Sub(since) < settleTime {

@@ -299,3 +299,13 @@ func TestAFileAgesOnlyIfToldTo(t *testing.T) {
 	_, err := (&Source{File: r.dir}).Read(t.Context(), start)
 	wantError(t, err, "not a regular file")
 }
+
+func TestAListThatLosesItsScoresWaitsForAPerson(t *testing.T) {
+	r := newRig(t)
+	check(t, r.publish("ip,score\n192.0.2.1,10\n"))
+	for range 2 {
+		wantError(t, r.publish("ip,level\n192.0.2.1,low\n"), "lost its scores")
+		r.clock = r.clock.Add(settleTime)
+	}
+	check(t, r.Refresh(t.Context(), true))
+}

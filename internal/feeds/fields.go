@@ -32,7 +32,7 @@ type record [listField]string
 
 var usualNames = [...][]string{
 	addressField: {"address", "ip", "ipaddress", "ipaddr", "cidr", "network", "netblock", "subnet", "prefix", "range", "iprange", "indicator"},
-	scoreField:   {"score", "confidence", "abuseconfidencescore", "confidencescore", "confidencelevel", "risk", "riskscore", "threatscore"},
+	scoreField:   {"score", "leveescore", "confidence", "abuseconfidencescore", "confidencescore", "confidencelevel", "risk", "riskscore", "threatscore"},
 	expiresField: {"expires", "expiry", "expiresat", "expiration", "validuntil", "until"},
 	listField:    {"entries", "data", "items", "results", "addresses", "ips", "prefixes", "indicators", "blocklist", "blacklist"},
 }

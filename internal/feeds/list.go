@@ -40,14 +40,6 @@ func (r rating) beats(other rating) bool {
 	return other.expires != 0 && (r.expires == 0 || r.expires > other.expires)
 }
 
-func (r rating) entry(prefix netip.Prefix) Entry {
-	e := Entry{Prefix: prefix, Score: int(r.score)}
-	if r.expires != 0 {
-		e.Expires = time.Unix(r.expires, 0).UTC()
-	}
-	return e
-}
-
 // Size measures a list. Where its networks overlap, their addresses count twice.
 type Size struct {
 	Entries int
@@ -76,10 +68,30 @@ type List struct {
 	FirstBad               string
 
 	table bart.Table[rating]
+	// leastScore raises all entries of a list that turned out, at its end, to have no scores.
+	leastScore uint8
 	// own says that levee wrote it, so that it may be empty, and grows and shrinks with each attack.
 	own bool
 	// openEnded says that it is text whose last line has no line end.
 	openEnded bool
+}
+
+func (l *List) insert(prefix netip.Prefix, r rating) {
+	held, known := l.table.Get(prefix)
+	if !known {
+		l.Size.Add(prefix)
+	}
+	if !known || r.beats(held) {
+		l.table.Insert(prefix, r)
+	}
+}
+
+func (l *List) entry(prefix netip.Prefix, r rating) Entry {
+	e := Entry{Prefix: prefix, Score: int(max(r.score, l.leastScore))}
+	if r.expires != 0 {
+		e.Expires = time.Unix(r.expires, 0).UTC()
+	}
+	return e
 }
 
 // Lookup gives the highest score among the entries that hold an address now. It does not allocate.
@@ -94,7 +106,10 @@ func (l *List) Lookup(addr netip.Addr, now time.Time) (_ Entry, found bool) {
 			best, holder, found = r, prefix, true
 		}
 	}
-	return best.entry(holder), found
+	if !found {
+		return Entry{}, false
+	}
+	return l.entry(holder, best), true
 }
 
 // Overlaps reports whether an entry has an address in common with a network.
@@ -104,7 +119,7 @@ func (l *List) Overlaps(prefix netip.Prefix) bool { return l.table.OverlapsPrefi
 func (l *List) Entries() iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
 		for prefix, r := range l.table.AllSorted() {
-			if !yield(r.entry(prefix)) {
+			if !yield(l.entry(prefix, r)) {
 				return
 			}
 		}

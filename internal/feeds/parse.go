@@ -26,7 +26,6 @@ const (
 	maxIPv4, maxIPv6 = 1 << 27, 1 << 50
 	// A list may have fewBad bad lines, or one in badOneIn.
 	fewBad, badOneIn = 2, 10
-	unscored         = math.MaxUint8
 )
 
 var (
@@ -92,19 +91,28 @@ type parser struct {
 	// unit is what an error counts by: lines or entries.
 	unit string
 
-	read    []parsed
 	scratch []netip.Prefix
 	// good counts records, and networks what they came to, with those that were left out.
 	good, networks int
 	// These tell whether the fields that the layout names exist, and the scale of the scores.
 	scored, dated, fractions bool
 	highest                  float64
+	// numbered counts the records that may have a score in a field that is not read, and numberedIn says how to name that.
+	numbered   int
+	numberedIn string
 }
 
-type parsed struct {
-	prefix netip.Prefix
-	rating
+// mayBeScore is asked of the fields that are not read. Were one the score, its harmless entries would all block.
+func (p *parser) mayBeScore(text string) bool {
+	if text == "" || text[0] < '0' || text[0] > '9' {
+		return false
+	}
+	number, ok := readNumber(text)
+	return ok && number <= cmp.Or(p.layout.FullScore, MaxScore)
 }
+
+// allBlock reports whether, so far, neither the list nor the layout gives a score.
+func (p *parser) allBlock() bool { return !p.scored && p.layout.Score == 0 }
 
 // add takes the record at a position. An error refuses the list.
 func (p *parser) add(at int, r *record) error {
@@ -136,7 +144,10 @@ func (p *parser) add(at int, r *record) error {
 		case rated.over(p.now):
 			p.list.Expired++
 		default:
-			p.read = append(p.read, parsed{prefix, rated})
+			p.list.insert(prefix, rated)
+		}
+		if size := &p.list.Size; size.IPv4 > maxIPv4 || size.IPv6 > maxIPv6 {
+			return errors.New("it covers more than a /5 of IPv4 or a /14 of IPv6 in all")
 		}
 	}
 	return nil
@@ -147,7 +158,7 @@ func (p *parser) rate(r *record) (rated rating, err error) {
 	if rated.expires, ok = readExpiry(r[expiresField]); !ok {
 		return rated, errExpiry
 	}
-	if rated.score = unscored; r[scoreField] == "" {
+	if rated.score = uint8(p.layout.Score); r[scoreField] == "" {
 		return rated, nil
 	}
 	score, ok := readNumber(r[scoreField])
@@ -189,25 +200,11 @@ func (p *parser) finish() error {
 		return errors.New("no entry has the field that fields.expires names")
 	case p.fractions && p.highest <= 1 && p.layout.FullScore == 0:
 		return errors.New("its scores seem to run from 0 to 1; set fields.max_score to 1, or to 100")
+	case p.allBlock() && p.numbered*badOneIn > p.good:
+		return fmt.Errorf("its entries have a number that may be their score; set fields.score to %s if it is, or else give the feed a score", p.numberedIn)
 	}
-	otherwise := uint8(p.layout.Score)
-	if l.Scored = p.scored; otherwise == 0 && !p.scored {
-		otherwise = MaxScore
-	}
-	for _, e := range p.read {
-		if e.score == unscored {
-			e.score = otherwise
-		}
-		held, known := l.table.Get(e.prefix)
-		if !known || e.beats(held) {
-			l.table.Insert(e.prefix, e.rating)
-		}
-		if !known {
-			l.Size.Add(e.prefix)
-		}
-		if l.Size.IPv4 > maxIPv4 || l.Size.IPv6 > maxIPv6 {
-			return errors.New("it covers more than a /5 of IPv4 or a /14 of IPv6 in all")
-		}
+	if l.Scored = p.scored; p.allBlock() {
+		l.leastScore = MaxScore
 	}
 	return nil
 }

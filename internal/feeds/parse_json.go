@@ -20,7 +20,7 @@ type jsonReader struct {
 // object is what one JSON object held.
 type object struct {
 	record
-	hasAddress, hasList, isMetadata bool
+	hasAddress, hasList, isMetadata, isNumbered bool
 }
 
 // readJSON reads a list of addresses or of objects, an object that holds such a list, or an object on each line.
@@ -54,7 +54,9 @@ func (r *jsonReader) readItem(top bool) error {
 	if err != nil || o.hasList || o.isMetadata && !o.hasAddress {
 		return err
 	}
-	r.at++
+	if r.at++; o.isNumbered {
+		r.numbered, r.numberedIn = r.numbered+1, "its name"
+	}
 	return r.add(r.at, &o.record)
 }
 
@@ -90,7 +92,7 @@ func (r *jsonReader) readObject(o *object, path string, top bool) error {
 		default:
 			// Spamhaus ends its lines with such a one.
 			o.isMetadata = o.isMetadata || name == "type" && value == "metadata"
-			_, err = r.scalar(value)
+			err = r.pass(value, &o.isNumbered)
 		}
 		if err != nil {
 			return err
@@ -101,8 +103,7 @@ func (r *jsonReader) readObject(o *object, path string, top bool) error {
 }
 
 // scalar gives the text of the value that a token begins. It reads past a list or an object, whose text fits no field.
-func (r *jsonReader) scalar(token json.Token) (_ string, err error) {
-	const maxDepth = 32
+func (r *jsonReader) scalar(token json.Token) (string, error) {
 	switch value := token.(type) {
 	case nil:
 		return "", nil
@@ -111,7 +112,19 @@ func (r *jsonReader) scalar(token json.Token) (_ string, err error) {
 	case json.Number:
 		return value.String(), nil
 	}
+	return "?", r.pass(token, new(bool))
+}
+
+// pass reads past the value that a token begins, and notes whether it holds what may be a score.
+func (r *jsonReader) pass(token json.Token, numbered *bool) (err error) {
+	const maxDepth = 32
 	for depth := 0; ; {
+		switch value := token.(type) {
+		case string:
+			*numbered = *numbered || r.allBlock() && r.mayBeScore(value)
+		case json.Number:
+			*numbered = *numbered || r.allBlock() && r.mayBeScore(value.String())
+		}
 		switch token {
 		case json.Delim('{'), json.Delim('['):
 			depth++
@@ -119,12 +132,12 @@ func (r *jsonReader) scalar(token json.Token) (_ string, err error) {
 			depth--
 		}
 		if depth > maxDepth {
-			return "", fmt.Errorf("its JSON is nested more than %d deep", maxDepth)
+			return fmt.Errorf("its JSON is nested more than %d deep", maxDepth)
 		} else if depth == 0 {
-			return "?", nil
+			return nil
 		}
 		if token, err = r.in.Token(); err != nil {
-			return "", err
+			return err
 		}
 	}
 }

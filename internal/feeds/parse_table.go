@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/levee/levee/internal/csvtext"
 )
@@ -20,9 +21,10 @@ const (
 
 // columns say where a table's fields are. Each is -1 if there is none.
 type columns struct {
-	// separator is 0 for a plain list.
 	separator rune
 	index     [listField]int
+	// plain says that only a line's first word is read. There is then a separator only if the first entry had more.
+	plain bool
 }
 
 // readTable reads plain lists and CSV.
@@ -79,7 +81,11 @@ func (t *table) readLine(at int, line string) (err error) {
 		return t.keepAbove(at, line, comment)
 	case comment:
 		return nil
-	case t.columns.separator == 0:
+	}
+	if t.allBlock() && t.columns.separator != 0 {
+		t.seekScore(line)
+	}
+	if t.columns.plain {
 		return t.add(at, &record{addressField: firstWord(line)})
 	}
 	var r record
@@ -94,6 +100,16 @@ func (t *table) readLine(at int, line string) (err error) {
 		return nil
 	}
 	return t.add(at, &r)
+}
+
+func (t *table) seekScore(line string) {
+	line, _, _ = strings.Cut(line, " #")
+	for i, cell := range split(line, t.columns.separator) {
+		if t.mayBeScore(cell) && i != t.columns.index[expiresField] {
+			t.numbered, t.numberedIn = t.numbered+1, strconv.Itoa(i+1)
+			return
+		}
+	}
 }
 
 // isComment tells Spamhaus's comments from a row that begins with an empty cell.
@@ -130,8 +146,10 @@ func isTorDetail(line string) bool {
 
 // firstWord is a plain list's entry, without the remark that may follow it.
 func firstWord(line string) string {
-	if words := split(line, spaces); len(words) > 0 {
-		line = words[0]
+	if strings.ContainsFunc(line, unicode.IsSpace) {
+		if words := split(line, spaces); len(words) > 0 {
+			line = words[0]
+		}
 	}
 	if end := strings.IndexAny(line, "#"+csvtext.Separators); end >= 0 {
 		line = line[:end]
@@ -206,13 +224,16 @@ func (t *table) findColumns(row string) (found *columns, err error) {
 		t.list.Form, t.dated = "csv", found.index[expiresField] >= 0
 		t.scored = found.index[scoreField] >= 0
 		return found, nil
-	case found != nil || holdsNetworks(firstWord(row)):
-		return &columns{}, nil
+	case found != nil:
+		found.plain = true
+		return found, nil
+	case holdsNetworks(firstWord(row)):
+		return &columns{plain: true}, nil
 	}
 	return nil, nil
 }
 
-// guess finds the address in a row without a usable header. It never takes a number for a score, nor ignores one that may be.
+// guess finds the address in a row without a usable header. It never takes a number for a score.
 func (t *table) guess(row string, separator rune) (*columns, error) {
 	row, _, _ = strings.Cut(row, " #")
 	cells, c := split(row, separator), t.named("", separator)
@@ -235,13 +256,6 @@ func (t *table) guess(row string, separator rune) (*columns, error) {
 		// A header may name the other fields in the usual way, and the address in its own.
 		byName := t.named(t.above[len(t.above)-1], separator)
 		c.index[scoreField], c.index[expiresField] = byName.index[scoreField], byName.index[expiresField]
-	}
-	mayBeScore := slices.IndexFunc(cells, func(cell string) bool {
-		number, ok := readNumber(cell)
-		return ok && number <= MaxScore
-	})
-	if mayBeScore >= 0 && c.index[scoreField] < 0 && t.layout.Score == 0 {
-		return nil, fmt.Errorf("has a number in column %d; set fields.score to %[1]d if that is the score, or else give the feed a score", mayBeScore+1)
 	}
 	return c, nil
 }

@@ -112,7 +112,13 @@ var forms = map[string]struct {
 		text:   `{"data":["198.51.100.1"],"result":{"bad":[{"who":{"v4":"192.0.2.1"},"score":"81","ends":1899723600000}]}}`,
 		layout: Layout{List: "result.bad", Address: "who.v4", Expires: "ends"}, want: "192.0.2.1=81+1h0m0s",
 	},
-	"only a header": {text: "ip,score\n"},
+	"numbers that are no scores": {
+		text: `{"count":1,"data":[{"ip":"192.0.2.1","asn":64496,"seen":1899723600}]}`, want: "192.0.2.1=100",
+	},
+	"numbers and a score": {text: "ip,port\n192.0.2.1,22\n", layout: Layout{Score: 90}, want: "192.0.2.1=90"},
+	"the usual names":     {text: "address,score,expires\n192.0.2.1,90,", want: "192.0.2.1=90"},
+	"a score comes late":  {text: `["192.0.2.1","192.0.2.2",{"ip":"192.0.2.2","score":7}]`, want: "192.0.2.1=0 192.0.2.2=7"},
+	"only a header":       {text: "ip,score\n"},
 }
 
 func TestEachFormReadsTheSameHoweverItWasSaved(t *testing.T) {
@@ -154,6 +160,12 @@ func TestAnAbsurdListIsRefusedWithoutBeingQuoted(t *testing.T) {
 		{text: "0.0.0.0-255.255.255.255\n", want: "line 1 has a /0"},
 		{text: wide.String(), want: "covers more than"},
 		{text: "192.0.2.1,10\n", want: "set fields.score to 2"},
+		{text: "ip,level\n192.0.2.1,5\n", want: "set fields.score to 2"},
+		{text: "seen,ip,level\ntoday,192.0.2.1,\ntoday,192.0.2.2,5\n", want: "set fields.score to 3"},
+		{text: `[{"ip":"192.0.2.1","SECRET":5}]`, want: "set fields.score to its name"},
+		{text: `[{"ip":"192.0.2.1","verdict":{"level":"5"}}]`, want: "set fields.score to its name"},
+		{text: "ip,level\n192.0.2.1,500\n", layout: Layout{FullScore: 1000}, want: "set fields.score"},
+		{text: "address,score,expires\n0.0.0.0/0,90,\n", want: "line 2 has a /0"},
 		{text: "192.0.2.1,192.0.2.9\n", want: "several addresses"},
 		{text: "ip,score\n192.0.2.1,0.9\n", want: "from 0 to 1"},
 		{text: "ip,score\n192.0.2.1,high\n", want: "line 2 has a score"},
