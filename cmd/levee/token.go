@@ -57,7 +57,7 @@ func newTokenAddCommand(e env) *cobra.Command {
 			return err
 		},
 	})
-	cmd.Flags().StringVar(&role, "role", string(access.Viewer), "its `ROLE`: viewer or admin")
+	cmd.Flags().StringVar(&role, "role", string(access.Viewer), "its `ROLE`: viewer, admin, or peer, which reads only the exported bans")
 	cmd.Flags().StringVar(&life, "for", "", "let it expire after this `DURATION` (default: never)")
 	return cmd
 }

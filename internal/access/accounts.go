@@ -108,6 +108,9 @@ func (a *Accounts) Check() error {
 		seen[holder.Name] = true
 	}
 	for _, user := range a.Users {
+		if user.Role == Peer {
+			return fmt.Errorf("%s is a user, and only a token can have the role peer", user.Name)
+		}
 		if !user.Secrets.plausible() {
 			return fmt.Errorf("the secrets of %s are damaged; remove that entry and add the user again", user.Name)
 		}

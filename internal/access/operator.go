@@ -9,22 +9,25 @@ import (
 // Role is what an operator may do.
 type Role string
 
-// A viewer reads, and an admin also changes things.
+// A peer, which only a token can be, reads the exported bans. A viewer reads everything, and an admin also changes things.
 const (
+	Peer   Role = "peer"
 	Viewer Role = "viewer"
 	Admin  Role = "admin"
 )
 
 // ParseRole reads a role's name.
 func ParseRole(text string) (Role, error) {
-	if role := Role(text); role == Viewer || role == Admin {
+	if role := Role(text); role == Peer || role == Viewer || role == Admin {
 		return role, nil
 	}
-	return "", fmt.Errorf("%.40q is not a role; use viewer or admin", text)
+	return "", fmt.Errorf("%.40q is not a role; use viewer or admin, or peer for a token", text)
 }
 
 // Covers reports whether the role may do all that another may.
-func (r Role) Covers(needed Role) bool { return r == Admin || r == Viewer && needed == Viewer }
+func (r Role) Covers(needed Role) bool {
+	return r == Admin || r == Viewer && (needed == Viewer || needed == Peer) || r == Peer && needed == Peer
+}
 
 // Credential is how an operator proved who they are.
 type Credential string

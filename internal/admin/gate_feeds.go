@@ -64,7 +64,7 @@ type feedsBackend interface {
 func feedRoutes(b Backend) []route {
 	export := route{
 		method: http.MethodGet, name: "feeds/export", summary: "Give the enforced bans as an address feed. It answers If-None-Match with 304.",
-		role: access.Viewer, mediaType: jsonType, maxTime: answerTime,
+		role: access.Peer, mediaType: jsonType, maxTime: answerTime,
 		params: []param{{"form", "json, csv or plain. By default json."}, {"site", "Only the bans that hold on this site. By default those on any."}},
 		serve: func(w http.ResponseWriter, r *http.Request, _ *access.Operator) (string, error) {
 			return "", exportBans(w, r, b)

@@ -49,6 +49,20 @@ func TestAViewerChangesNothing(t *testing.T) {
 	}
 }
 
+func TestAPeerReadsOnlyTheExport(t *testing.T) {
+	backend := &recorder{}
+	for _, r := range routes(backend) {
+		// A form that does not exist is refused by the route itself, before it asks the backend.
+		want := http.StatusForbidden
+		if r.name == "feeds/export" {
+			want = http.StatusBadRequest
+		}
+		if response := serveAs(t, backend, access.Peer, r.method, r.name+"?form=none", "{}"); response.Code != want {
+			t.Errorf("%s: %d %s", r.name, response.Code, response.Body)
+		}
+	}
+}
+
 func TestANamedTokenCannotSignForAnother(t *testing.T) {
 	backend := &recorder{}
 	const order = `{"subject":"203.0.113.7","author":"ann","reason":"private"}`
