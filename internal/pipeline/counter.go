@@ -120,10 +120,9 @@ func (c *counter) meet(o *features.Observation, at time.Time) match.Verdict {
 			o.Verdict, c.met = enforced.Action, cmp.Or(enforced.Decision, d)
 		}
 	}
-	if c.encounters.isFeedsRefusal(o) {
-		o.Verdict = schemas.Ban
-	}
-	if c.countHit(o, verdict.Decision); c.options.Rollups {
+	o.Verdict = max(o.Verdict, c.encounters.feedsStep(o))
+	// A note bears on decisions, which must be the same without roll-ups.
+	if c.countHit(o, verdict.Decision); c.options.Rollups || e.Note {
 		c.encounters.note(o, c.met)
 	}
 	if !e.Note {

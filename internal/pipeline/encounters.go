@@ -19,8 +19,9 @@ type Encounter struct {
 	// Decision is the id, or empty for a quota.
 	Decision string    `json:"decision,omitempty"`
 	Time     time.Time `json:"time"`
-	// listed is when a feed last got the sender a 403.
-	listed time.Time
+	// feedStep is the ban or the challenge that a feed last brought on the sender, in the second feedStepAt.
+	feedStep   schemas.Action
+	feedStepAt int64
 }
 
 // encounters forget their older half when full, and everything at a restart. They serve to explain,
@@ -43,24 +44,29 @@ func (m *encounters) note(o *features.Observation, met *schemas.Decision) {
 		latest.Decision = strings.Clone(id)
 	}
 	latest.Time = e.Time.UTC()
-	if e.Gate == schemas.GateListed || e.Gate == schemas.GateChallenged && strings.HasPrefix(id, reference.FeedPrefix) {
-		latest.listed = latest.Time
+	if e.Gate == schemas.GateListed {
+		latest.feedStep, latest.feedStepAt = schemas.Ban, e.Time.Unix()
+	} else if e.Gate == schemas.GateChallenged && strings.HasPrefix(id, reference.FeedPrefix) {
+		latest.feedStep, latest.feedStepAt = schemas.Challenge, e.Time.Unix()
 	}
 	m.young[o.Sender] = latest
 }
 
-// isFeedsRefusal reports whether a 403 in a gateway's log goes with a hook's note that a feed refused its sender.
+// feedsStep gives the step behind a 403 in a gateway's log, if a hook has lately noted that a feed refused its sender.
 // No decision accounts for it, so it would pass for a miss or a wrong password, and turn the feed's word into a ban.
-func (m *encounters) isFeedsRefusal(o *features.Observation) bool {
+func (m *encounters) feedsStep(o *features.Observation) schemas.Action {
 	const within = 2 * time.Minute
 	if e := o.Event; e.Gate != "" || e.Status != http.StatusForbidden {
-		return false
+		return schemas.Allow
 	}
 	latest, known := m.young[o.Sender]
 	if !known {
 		latest = m.old[o.Sender]
 	}
-	return o.Event.Time.Sub(latest.listed).Abs() < within
+	if o.Event.Time.Sub(time.Unix(latest.feedStepAt, 0)).Abs() >= within {
+		return schemas.Allow
+	}
+	return latest.feedStep
 }
 
 func (m *encounters) of(sender measure.Key) *Encounter {
