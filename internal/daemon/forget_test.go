@@ -310,3 +310,19 @@ func TestForgetHoldsAgainstSpools(t *testing.T) {
 	}
 	other.until("the other levee has the tombstone", func() bool { return len(other.daemon.folder.forgotten.Stones()) == 1 })
 }
+
+func TestAGatesNoticeIsReadableInTheAuditUntilItsSubjectIsForgotten(t *testing.T) {
+	t.Parallel()
+	const sentence = "The quota api went from 1.00 to 0.30 times its limit at 2030-03-14T12:00:00Z, after 1m30s. Gate: web-1.example.com."
+	r := newRig(t, forgetSettings).start()
+	for _, user := range []string{"ann", "bob"} {
+		e := schemas.Event{Time: r.now(), Client: netip.IPv4Unspecified(), User: user, Note: true, Notice: schemas.Notice{Rule: "hotkey.found", Summary: sentence}}
+		r.write(string(e.AppendJSON(nil)) + "\n")
+	}
+	r.until("the notices are in the audit", func() bool { return len(r.auditRowsOf("user:ann"))+len(r.auditRowsOf("user:bob")) == 2 })
+	wantEqual(t, "the sentence", r.auditRowsOf("user:ann")[0].Summary, sentence)
+	r.forget("user:ann", false)
+	if len(r.auditRowsOf("user:ann")) != 0 || len(r.auditRowsOf("user:bob")) != 1 {
+		t.Errorf("left: %+v", r.auditRows())
+	}
+}

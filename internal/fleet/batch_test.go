@@ -58,8 +58,7 @@ func TestABatchCarriesAllButTheQueryAndTheReferer(t *testing.T) {
 	if text := string(payload); strings.Contains(text, events[0].Query) || strings.Contains(text, events[0].Referer) || strings.Count(text, events[0].Agent) != 1 {
 		t.Errorf("the batch holds the query or the referer, or repeats the agent: %q", text)
 	}
-	// The site travels as its index.
-	events[0].Query, events[0].Referer, events[0].Site = string(sampleRouter().AppendQueryDigest(nil, events[0].Query)), "-", ""
+	events[0].Query, events[0].Referer = string(sampleRouter().AppendQueryDigest(nil, events[0].Query)), "-"
 	events[2] = events[0]
 	var r batchReader
 	ok(t, r.begin(payload))

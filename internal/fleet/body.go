@@ -11,7 +11,7 @@ import (
 	"github.com/levee/levee/schemas"
 )
 
-// A body is what is the same of an event in any batch: all but its site, second and agent. It has a bit for each flag,
+// A body is what is the same of an event in any batch: all but its site (unless it is a notice), second and agent. It has a bit for each flag,
 // number and text that is set, and then the addresses and those values. For the query it has a digest, and for the referer a flag.
 const (
 	bodyFlags, bodyNumbers, bodyTexts = 8, 8, 16
@@ -67,6 +67,10 @@ func (f *bodyFields) appendBody(b []byte, e *schemas.Event, queryDigest string) 
 			b, set = appendSized(b, *text), set|1<<(firstTextBit+i)
 		}
 	}
+	if e.Notice.Rule != "" {
+		// A site's index cannot say that a notice concerns all sites.
+		b = appendSized(b, e.Site)
+	}
 	binary.LittleEndian.PutUint32(b[start:], set)
 	return appendAddr(b, e.Client)
 }
@@ -99,6 +103,9 @@ func (f *bodyFields) readBody(c *cursor, e *schemas.Event, second int64) {
 			text = c.text()
 		}
 		*f.texts[i] = text
+	}
+	if e.Site = ""; e.Notice.Rule != "" {
+		e.Site = c.text()
 	}
 	e.Client, e.Referer, f.set = c.addr(), "", set
 	if f.referred {

@@ -60,13 +60,28 @@ func subjectOfNotice(e *schemas.Event) schemas.Subject {
 
 func (o *outbox) enter(notice *GateNotice) { o.ready = append(o.ready, Report{Notice: notice}) }
 
+// noticeCounts keeps those on one client apart, since a flood of them must not hide a circuit's opening.
+type noticeCounts struct {
+	minute             int64
+	onClients, onGates int
+}
+
+func (n *noticeCounts) admit(notice *GateNotice) bool {
+	if minute := notice.Time.Unix() / 60; minute > n.minute {
+		*n = noticeCounts{minute: minute}
+	}
+	count := &n.onClients
+	if notice.Subject.Kind == "" {
+		count = &n.onGates
+	}
+	*count++
+	return *count <= maxGateNotices
+}
+
 // enter gives a notice that is read twice the same id, so that the audit keeps one.
 func (c *Court) enter(notice *GateNotice) {
-	budget := &c.gateNotices
-	if minute := notice.Time.Unix() / 60; minute > budget.minute {
-		budget.minute, budget.count = minute, 0
-	}
-	if budget.count++; budget.count > maxGateNotices {
+	// A share may have sent it before it heard of an erasure.
+	if c.forgotten.Covers(notice.Subject, notice.Time) || !c.gateNotices.admit(notice) {
 		return
 	}
 	d := schemas.Decision{Site: c.sites[notice.Site].name, Subject: notice.Subject, Start: notice.Time}

@@ -6,7 +6,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/levee/levee/internal/sim"
+	"github.com/levee/levee/internal/tombstone"
 	"github.com/levee/levee/schemas"
 )
 
@@ -40,5 +43,34 @@ func TestNoticesCannotFillTheAudit(t *testing.T) {
 	}
 	if got := len(tr.finish().ofKind(schemas.AuditGate)); got != 2*maxGateNotices {
 		t.Errorf("two minutes gave %d rows", got)
+	}
+}
+
+func TestNoticesOnClientsDoNotCrowdOutThoseOnTheGate(t *testing.T) {
+	tr := newTrial()
+	for i := range 2 * maxGateNotices {
+		e := notice(0, "websocket.flood")
+		e.User = fmt.Sprint(i)
+		tr.Process(e)
+	}
+	tr.Process(notice(time.Second, "breaker.opened"))
+	if rows := tr.finish().ofKind(schemas.AuditGate); len(rows) != maxGateNotices+1 {
+		t.Errorf("there are %d rows, of which the last is %s", len(rows), rows[len(rows)-1].Rule)
+	}
+}
+
+func TestANoticeOnItsWayToTheCourtIsForgottenToo(t *testing.T) {
+	hashes := func(s schemas.Subject) []schemas.Digest {
+		return []schemas.Digest{xxh3.HashString128(s.String()).Bytes()}
+	}
+	court := NewFleetCourt(enforcing(), Options{Forgotten: tombstone.NewRegister(hashes, time.Hour)}, 1)
+	court.Erase(subject("user:ann"), sim.Epoch.Add(time.Second))
+	for _, user := range []string{"user:ann", "user:bob"} {
+		if err := court.Hear(0, &Report{Notice: &GateNotice{Time: sim.Epoch, Subject: subject(user)}}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if entries := court.Take().Entries; len(entries) != 1 || entries[0].Decision.Subject.ID != "bob" {
+		t.Errorf("got %+v", entries)
 	}
 }

@@ -33,7 +33,7 @@ type rollouts struct {
 	notices []actions.Entry
 	noticed int
 	// gateNotices counts those of the gates in one minute.
-	gateNotices struct{ minute, count int64 }
+	gateNotices noticeCounts
 }
 
 // siteRollouts is the same for one site.
