@@ -112,7 +112,7 @@ func (c *caller) next() string {
 	if messages[0].OpCode != ws.OpClose {
 		return string(messages[0].Payload)
 	}
-	if _, err := c.from.ReadByte(); err != io.EOF { //nolint:errorlint // A reader gives it bare.
+	if _, err := c.from.ReadByte(); err != io.EOF {
 		c.t.Errorf("after the close frame: %v", err)
 	}
 	code, reason := ws.ParseCloseFrameData(messages[0].Payload)

@@ -147,7 +147,7 @@ func (c *Conn) send(frames []byte) {
 	_ = c.Conn.SetWriteDeadline(time.Now().Add(replyTimeout))
 	if _, err := c.Conn.Write(frames); err != nil {
 		// Half a frame may have gone out.
-		c.drop()
+		_ = c.drop()
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -162,12 +162,12 @@ func (c *Conn) End(why *Ending) bool {
 		return false
 	}
 	go func() {
-		defer time.AfterFunc(closeGrace, func() { c.drop() }).Stop()
+		defer time.AfterFunc(closeGrace, func() { _ = c.drop() }).Stop()
 		c.flush()
 		<-c.done
 		_ = c.closeWrite() // The close frame says as much.
 		_, _ = io.CopyN(io.Discard, c.Conn, maxDrainBytes)
-		c.drop()
+		_ = c.drop()
 	}()
 	return true
 }

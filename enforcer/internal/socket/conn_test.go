@@ -63,7 +63,7 @@ func TestRepliesLandOnlyBetweenTheOriginsMessages(t *testing.T) {
 		}
 		var origins []byte
 		fragmented := false
-		for frame, err := ws.ReadFrame(client); err == nil; frame, err = ws.ReadFrame(client) {
+		for frame, err := ws.ReadFrame(client); err == nil; frame, err = ws.ReadFrame(client) { //nolint:staticcheck // The test made these frames.
 			if string(frame.Payload) == "gate" && !fragmented {
 				replies--
 				continue
@@ -88,7 +88,7 @@ func TestAGoodbyeWaitsForTheEndOfAFrame(t *testing.T) {
 	if n, err := c.Write(slices.Concat(frame[6:], frame)); n != len(frame)-6 || !errors.Is(err, ErrTooBig) {
 		t.Errorf("wrote %d: %v", n, err)
 	}
-	if got, want := received(), append(frame, plain(ws.OpClose, true, "\x03\xf1too_big")...); !bytes.Equal(got, want) {
+	if got, want := received(), slices.Concat(frame, plain(ws.OpClose, true, "\x03\xf1too_big")); !bytes.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -63,7 +63,7 @@ func TestMessagesSurviveAnyFragmentsAndAnyReads(t *testing.T) {
 			if err != nil {
 				t.Fatalf("seed %d: %v", seed, err)
 			}
-			got = append(got, string(ws.UnmaskFrame(ws.MustReadFrame(bytes.NewReader(m.Frame()))).Payload))
+			got = append(got, string(ws.UnmaskFrame(ws.MustReadFrame(bytes.NewReader(m.Frame()))).Payload)) //nolint:staticcheck // The test made this frame.
 		}
 		if !slices.Equal(got, want) {
 			t.Fatalf("seed %d: the messages differ", seed)
