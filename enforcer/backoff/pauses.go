@@ -43,8 +43,8 @@ func (p *pauses) add(r *http.Request, asked *refusal) {
 		p.places = map[place]pause{}
 	}
 	maps.DeleteFunc(p.places, func(_ place, held pause) bool { return !held.until.After(now) })
-	if at := placeOf(r, asked.wholeSite); asked.wholeSite || len(p.places) < maxPauses {
-		p.places[at] = pause{now.Add(asked.after), asked.base}
+	if len(p.places) < maxPauses {
+		p.places[placeOf(r, asked.wholeSite)] = pause{now.Add(asked.after), asked.base}
 	}
 }
 
