@@ -23,15 +23,7 @@ func (s *shard) weigh(c *claim, now int64) {
 		s.reset(c.place, &c.terms, now)
 	}
 	s.advance(c.place, now)
-	switch {
-	case c.limit == e.limit || e.algorithm != TokenBucket:
-	case c.elastic:
-		e.used *= float64(c.limit) / float64(e.limit)
-	case c.limit < e.limit:
-		// A debt run up under a far larger quota would take ages to repay. Halving forgives nothing.
-		e.used = min(e.used, 2*float64(c.limit)+1)
-	}
-	e.limit, e.period = c.limit, c.period
+	e.resize(&c.terms)
 	c.room -= e.used
 	if e.flags&contested != 0 {
 		c.room -= s.unheard(c.place)
@@ -39,6 +31,19 @@ func (s *shard) weigh(c *claim, now int64) {
 	if c.over = float64(c.cost) > c.room+dust; c.over {
 		e.flags |= refused
 	}
+}
+
+// resize puts an entry under terms that may have changed.
+func (e *entry) resize(t *terms) {
+	switch {
+	case t.limit == e.limit || e.algorithm != TokenBucket:
+	case t.elastic:
+		e.used *= float64(t.limit) / float64(e.limit)
+	case t.limit < e.limit:
+		// A debt run up under a far larger quota would take ages to repay. Halving forgives nothing.
+		e.used = min(e.used, 2*float64(t.limit)+1)
+	}
+	e.limit, e.period, e.elastic = t.limit, t.period, t.elastic
 }
 
 func (s *shard) charge(c *claim, now int64) {

@@ -48,6 +48,20 @@ func (l *Limiter) Allow(now time.Time, checks ...Check) Result {
 	return l.decide(now.UnixNano(), claims, shards)
 }
 
+// Fits reports whether [Limiter.Allow] would allow a check by itself, and charges nothing.
+func (l *Limiter) Fits(now time.Time, check Check) bool {
+	var one [1]claim
+	claims, shards := l.gather(one[:0], []Check{check})
+	if len(claims) == 0 || check.AlertOnly {
+		return true
+	}
+	s := &l.shards[bits.TrailingZeros64(shards)]
+	s.Lock()
+	defer s.Unlock()
+	s.weigh(&claims[0], now.UnixNano())
+	return !claims[0].over
+}
+
 // Prefetch starts to load a check's count, and changes nothing. With many clients that load is most of what Allow
 // costs, so call this as soon as the key is known and do other work in between. Only the Key, and the quota's
 // Algorithm and Period, matter here.
@@ -81,7 +95,6 @@ type claim struct {
 	index, place int32
 	cost         uint32
 	alertOnly    bool
-	elastic      bool
 	over         bool
 	// room is what was left before this request.
 	room float64
@@ -95,7 +108,7 @@ func (l *Limiter) gather(claims []claim, checks []Check) (_ []claim, shards uint
 			claims = append(claims, claim{})
 			c := &claims[len(claims)-1]
 			c.terms, c.cost = check.resolve()
-			c.index, c.alertOnly, c.elastic = int32(i), check.AlertOnly, check.Elastic
+			c.index, c.alertOnly = int32(i), check.AlertOnly
 			shards |= 1 << shardOf(c.id)
 		}
 	}

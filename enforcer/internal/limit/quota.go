@@ -91,6 +91,8 @@ type terms struct {
 	period    int64
 	limit     uint32
 	algorithm Algorithm
+	// elastic is only for a token bucket.
+	elastic bool
 }
 
 func (c *Check) counts() bool {
@@ -118,6 +120,7 @@ func (c *Check) resolve() (t terms, cost uint32) {
 	t.algorithm, t.limit = q.Algorithm, uint32(clamp(size*scale+dust, 1, MaxLimit))
 	t.period = int64(min(q.Period, MaxPeriod))
 	if q.Algorithm == TokenBucket {
+		t.elastic = c.Elastic
 		t.period = int64(clamp(float64(q.Period)*float64(t.limit)/(q.Limit*scale), 1, float64(MaxPeriod)))
 	}
 	t.id = c.id()

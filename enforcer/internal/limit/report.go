@@ -143,6 +143,10 @@ func (s *shard) hear(r *report, from uint8, delay, now int64, gates int32) {
 	}
 	e := &s.entries[place]
 	s.advance(place, now)
+	if r.elastic && e.algorithm == TokenBucket {
+		// Its units are of the sender's size. Added to a bucket of an older one, they would be scaled a second time.
+		e.resize(&r.terms)
+	}
 	if r.asked > 0 {
 		s.contest(place).heard(r, from, delay, e.limit)
 		e.flags |= contested

@@ -144,3 +144,17 @@ func TestATurnThatHungClearsNoCount(t *testing.T) {
 		t.Errorf("a turn with an old time freed a client, or failed: %v", err)
 	}
 }
+
+func TestAnElasticBucketIsAsFullAtAGateThatMissedItsChange(t *testing.T) {
+	for scale, spent := range map[float64]int{3: 197, 0.3: 20} {
+		f, check := newFleet(t, 1024, nil), limit.Check{Key: key(1), Quota: limit.Quota{Limit: 100, Period: 24 * time.Hour}, Elastic: true}
+		f.burst(0, check, 1)
+		f.pass(time.Second)
+		check.Scale = scale
+		f.burst(1, check, spent)
+		f.pass(3 * time.Second)
+		if got, want := f.burst(0, check, 300), int(99*scale)-spent; got < want-3 || got > want+3 {
+			t.Errorf("at %v times the limit, %d were left, want %d", scale, got, want)
+		}
+	}
+}

@@ -30,6 +30,7 @@ type entry struct {
 	// spare is refill that a full bucket had no room for. It pays for what other gates allowed meanwhile.
 	spare     float32
 	algorithm Algorithm
+	elastic   bool
 	flags     uint8
 }
 
@@ -124,7 +125,7 @@ func (s *shard) reset(place int32, t *terms, now int64) {
 		s.rings[place] = ring{}
 	}
 	*e = entry{
-		id: t.id, period: t.period, limit: t.limit, algorithm: t.algorithm,
+		id: t.id, period: t.period, limit: t.limit, algorithm: t.algorithm, elastic: t.elastic,
 		last: now, due: never, flags: e.flags & (queued | queuedUrgent),
 	}
 	if s.contests != nil {
@@ -136,5 +137,5 @@ func (s *shard) reset(place int32, t *terms, now int64) {
 }
 
 func (e *entry) terms() terms {
-	return terms{id: e.id, period: e.period, limit: e.limit, algorithm: e.algorithm}
+	return terms{id: e.id, period: e.period, limit: e.limit, algorithm: e.algorithm, elastic: e.elastic}
 }

@@ -10,7 +10,7 @@ import (
 // A report is an id in 8 bytes, and then unsigned varints in the order of [report.append]. Times are ages, so
 // gates need not agree on the clock.
 const (
-	batchVersion = 1
+	batchVersion = 2
 	headerBytes  = 17
 	// ageUnit is a microsecond.
 	ageUnit = 1000
@@ -50,7 +50,11 @@ func readHeader(batch []byte) (gate, number uint64, reports []byte, err error) {
 
 func (r *report) append(batch []byte) []byte {
 	batch = binary.LittleEndian.AppendUint64(batch, r.id)
-	for _, n := range [...]int64{int64(r.algorithm), int64(r.limit), r.period, int64(r.spent), int64(r.asked), r.age / ageUnit, int64(r.holds)} {
+	var elastic int64
+	if r.elastic {
+		elastic = 1
+	}
+	for _, n := range [...]int64{elastic, int64(r.algorithm), int64(r.limit), r.period, int64(r.spent), int64(r.asked), r.age / ageUnit, int64(r.holds)} {
 		batch = binary.AppendUvarint(batch, uint64(n))
 	}
 	for _, h := range r.held[:r.holds] {
@@ -75,6 +79,7 @@ func (r *report) read(data []byte) (rest []byte, err error) {
 		return n
 	}
 	const maxAge = uint64(MaxPeriod / ageUnit)
+	r.elastic = next(0, 1) == 1
 	r.algorithm, r.limit, r.period = Algorithm(next(0, uint64(Budget))), uint32(next(1, MaxLimit)), int64(next(1, uint64(MaxPeriod)))
 	r.spent, r.asked, r.age = uint32(next(0, math.MaxUint32)), uint32(next(0, math.MaxUint32)), int64(next(0, maxAge))*ageUnit
 	r.holds = int(next(0, ringSlots))
