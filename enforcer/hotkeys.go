@@ -14,18 +14,12 @@ import (
 	"github.com/levee/levee/enforcer/internal/hot"
 	"github.com/levee/levee/enforcer/internal/limit"
 	"github.com/levee/levee/internal/classify"
-	"github.com/levee/levee/internal/match"
-	"github.com/levee/levee/schemas"
 )
 
 const (
 	maxHotKeys = 16
 	// hotCounts is the size of the hot keys' own table, which a flood of ids cannot make the quotas pay for.
 	hotCounts = 1 << 16
-	// visitorShare is what one address may have of a resource that is hot.
-	visitorShare = 0.25
-	// A key that stays hot is entered in the audit once. After hotQuiet without a refusal it is news again.
-	hotQuiet = 10 * time.Minute
 )
 
 // HotKey limits any user, device or resource whose rate stands out from its peers', and leaves the others alone.
@@ -143,86 +137,6 @@ func newHotKey(from HotKey) (hotKey, error) {
 		}
 	}
 	return k, nil
-}
-
-// coolHotKeys may refuse a request that its quotas have let through.
-func (g *Gate) coolHotKeys(q *request, m *match.Request, v *verdict) {
-	if q.tier == trusted {
-		return
-	}
-	rules := q.policy.hotKeys.sites[q.site.name]
-	for i := range rules {
-		k := &rules[i]
-		for _, id := range k.ids(q, m) {
-			if id == 0 {
-				continue
-			}
-			switch count := g.chargeHotKey(q, k, id); {
-			case count.Allowed:
-			case k.AlertOnly || q.site.ceiling == schemas.Allow:
-				g.counters.alerts.Add(1)
-			case k.By == "":
-				v.outcome, v.count = schemas.GateCrowded, count
-				return
-			default:
-				v.outcome, v.count = schemas.GateOverQuota, count
-				return
-			}
-		}
-	}
-}
-
-func (g *Gate) chargeHotKey(q *request, k *hotKey, key limit.Key) limit.Result {
-	all, id := q.policy.hotKeys, uint64(key)
-	peers, sponsor := &k.peers[anonymous], id
-	if k.By != "" {
-		peers = &k.peers[q.tier]
-	}
-	// Users are the only ids that a client cannot make up at will.
-	if k.By != ByUser {
-		sponsor = g.voice(q.event.Client)
-	}
-	threshold := peers.Count(&k.settings, q.now, id, sponsor)
-	if threshold == 0 {
-		return limit.Result{Allowed: true}
-	}
-	checks, used := [2]limit.Check{{Key: key, Quota: limit.Quota{Limit: threshold, Period: k.settings.Period}}}, 1
-	if k.By == "" {
-		// Whoever makes a resource hot is held back first, or one client could shut its other visitors out.
-		checks[1], used = checks[0], 2
-		checks[1].Key, checks[1].Scale = k.hasher.Number(id).Number(sponsor).Key(), visitorShare
-		checks[1].AlertOnly = !all.marks.Within(id, q.now, k.settings.Period)
-	}
-	count := all.counts.Allow(q.now, checks[:used]...)
-	if count.Allowed {
-		return count
-	}
-	if higher, raised := peers.Recheck(&k.settings, q.now); raised {
-		checks[0].Quota.Limit, checks[1].Quota.Limit = higher, higher
-		if count = all.counts.Allow(q.now, checks[:used]...); count.Allowed {
-			return count
-		}
-	}
-	if k.excess.Add(1); count.Index == 0 {
-		if !all.marks.Within(id, q.now, hotQuiet) {
-			g.noticeHotKey(q, k, checks[0].Quota.Limit)
-		}
-		all.marks.Set(id, q.now)
-	}
-	return count
-}
-
-func (g *Gate) noticeHotKey(q *request, k *hotKey, threshold float64) {
-	k.found.Add(1)
-	whom, kind := about{site: q.site.name}, cmp.Or(k.By, "resource")
-	switch k.By {
-	case ByUser:
-		whom.user = q.event.User
-	case ByDevice:
-		whom.device = q.event.Device
-	default:
-	}
-	g.notice("hotkey.found", whom, "A %s is beyond %.0f requests in %v, the threshold that its peers set for the hot key %s.", kind, threshold, k.settings.Period, k.Name)
 }
 
 func (g *Gate) hotKeyStats() (stats []HotKeyStats) {

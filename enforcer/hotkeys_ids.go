@@ -1,7 +1,9 @@
 package enforcer
 
 import (
+	"cmp"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/levee/levee/enforcer/internal/limit"
@@ -9,8 +11,10 @@ import (
 	"github.com/levee/levee/internal/match"
 )
 
-// ids gives the keys of what a request names, and 0 for none. There are two where servers differ on which is meant.
-func (k *hotKey) ids(q *request, m *match.Request) (ids [2]limit.Key) {
+// idKeys are the keys of what a request names, and 0 for none. There are several where servers differ on which is meant.
+type idKeys [4]limit.Key
+
+func (k *hotKey) ids(q *request, m *match.Request) (ids idKeys) {
 	if len(k.Routes) > 0 && firstRoute(k.Routes, m) < 0 || m.LoadsAsset() {
 		return ids
 	}
@@ -28,9 +32,7 @@ func (k *hotKey) ids(q *request, m *match.Request) (ids [2]limit.Key) {
 			ids[0] = k.inPath(literal)
 		}
 	case k.Query != "":
-		if ids = k.inQuery(e.Query); ids[1] == ids[0] {
-			ids[1] = 0
-		}
+		ids = k.inQuery(e.Query)
 	}
 	return ids
 }
@@ -53,23 +55,36 @@ func (k *hotKey) inPath(path string) limit.Key {
 	return h.Key()
 }
 
-// inQuery gives the parameter's first value and its last.
-func (k *hotKey) inQuery(query string) (ids [2]limit.Key) {
+// inQuery gives the parameter's first value and its last. It does so for a lenient server, and for a strict one that
+// heeds the name's case and drops damaged pairs, or the id could hide between decoys that only the gate reads.
+func (k *hotKey) inQuery(query string) (ids idKeys) {
+	lenient, strict := ids[:2], ids[2:]
 	for pair := range strings.SplitSeq(query, "&") {
-		if name, value, _ := strings.Cut(pair, "="); value != "" && strings.EqualFold(unescaped(name), k.Query) {
-			if ids[1] = withFolded(k.hasher, unescaped(value)).Key(); ids[0] == 0 {
-				ids[0] = ids[1]
-			}
+		name, value, _ := strings.Cut(pair, "=")
+		if name, _ = unescaped(name); value == "" || !strings.EqualFold(name, k.Query) {
+			continue
+		}
+		value, whole := unescaped(value)
+		id := withFolded(k.hasher, value).Key()
+		lenient[0], lenient[1] = cmp.Or(lenient[0], id), id
+		if whole && name == k.Query && !strings.Contains(pair, ";") {
+			strict[0], strict[1] = cmp.Or(strict[0], id), id
+		}
+	}
+	for i := range ids {
+		if slices.Contains(ids[:i], ids[i]) {
+			ids[i] = 0
 		}
 	}
 	return ids
 }
 
-func unescaped(text string) string {
+// unescaped leaves a text with a damaged escape as it is.
+func unescaped(text string) (_ string, whole bool) {
 	if plain, err := url.QueryUnescape(text); err == nil {
-		return plain
+		return plain, true
 	}
-	return text
+	return text, false
 }
 
 // withFolded adds an id whatever the case of its ASCII letters, since many origins ignore that.

@@ -55,7 +55,10 @@ func TestAHotResourceBlamesNobodyInAnySpelling(t *testing.T) {
 		spellings [][]string
 	}{
 		{HotKey{Route: "/rooms/*/**"}, []string{"GET /rooms/%d"}, [][]string{{"GET /rooms/big"}, {"POST /Rooms//BIG/join"}, {"GET /x/../rooms/%62ig;v=1"}}},
-		{HotKey{Query: "room"}, []string{"GET /?room=%d"}, [][]string{{"GET /?room=big"}, {"GET /?a=b&r%6Fom=%42ig"}, {"GET /?room=big&room=x"}, {"GET /?room=y&room=big"}}},
+		{HotKey{Query: "room"}, []string{"GET /?room=%d"}, [][]string{
+			{"GET /?room=big"}, {"GET /?a=b&r%6Fom=%42ig"}, {"GET /?room=big&room=x"}, {"GET /?room=y&room=big"}, {"GET /?ROOM=big"},
+			{"GET /?ROOM=a&room=big&ROOM=b"}, {"GET /?room=%zz&room=big&room=c;d"},
+		}},
 		{HotKey{Header: "x-room"}, []string{"GET /", "X-Room", "%d"}, [][]string{{"GET /", "X-Room", "big"}}},
 	} {
 		c.rule.Name = "rooms"
@@ -79,14 +82,48 @@ func TestOneClientCannotShutOthersOutOfAResource(t *testing.T) {
 	r.visitRooms("GET /rooms/%d")
 	r.advance(10 * time.Second)
 	var flood, visitors int
-	for i := range 18 {
+	for i := range 100 {
+		if i%10 == 0 {
+			r.visitRooms("GET /rooms/%d")
+		}
 		flood += r.admitted(60, suspect, "GET /rooms/big")
 		r.advance(400 * time.Millisecond)
 		flood += r.admitted(60, suspect, "GET /rooms/big")
 		visitors += r.admitted(1, nth(100+i), "GET /rooms/big")
 	}
-	if flood > 60 || visitors != 18 {
-		t.Errorf("%d of the flood passed, and %d of 18 visitors", flood, visitors)
+	// It has the threshold once, and then a quarter of it in each of four periods.
+	if flood > 50+50 || visitors != 100 {
+		t.Errorf("%d of the flood passed, and %d of 100 visitors", flood, visitors)
+	}
+	passed := 0
+	for i := range 100 {
+		if i%10 == 0 {
+			r.visitRooms("GET /rooms/%d")
+		}
+		r.advance(400 * time.Millisecond)
+		if got := r.admitted(1, suspect, "GET /rooms/big"); i >= 50 {
+			passed += got
+		}
+	}
+	if passed != 50 {
+		t.Errorf("at half the threshold, %d of its 50 requests passed", passed)
+	}
+}
+
+func TestAHotIdDoesNotUseUpASharedQuota(t *testing.T) {
+	for _, rule := range []HotKey{{Name: "a", By: ByUser}, {Name: "a", Route: "/rooms/*"}} {
+		r := newRig(t, withHotKeys(rule), withQuotas(
+			Quota{Name: "all", By: []Key{BySite}, Limit: 300, Per: time.Hour}, Quota{Name: "each", Limit: 400, Per: time.Hour}))
+		r.visitRooms("GET /rooms/%d", "X-User", "%d")
+		r.advance(10 * time.Second)
+		if got := r.admitted(500, suspect, "GET /rooms/big", "X-User", "greedy"); got != 50 {
+			t.Errorf("%+v: %d passed", rule, got)
+		}
+		r.visitRooms("GET /rooms/%d", "X-User", "%d")
+		r.expect("its own quota is spent", r.via(suspect, "GET /"), 429)
+		if got := r.admitted(200, nth(99), "GET /"); got != 300-80-51-80 {
+			t.Errorf("%+v: %d were left of the shared quota", rule, got)
+		}
 	}
 }
 

@@ -114,6 +114,9 @@ func (g *Gate) judge(q *request) verdict {
 	}
 	var ownCount bool
 	if !v.refuses() && len(checks) > 0 {
+		if q.policy.hotKeys != nil {
+			g.spareSharedQuotas(q, &m, checks[:claims.quotas], personal)
+		}
 		ownCount = g.chargeClaims(q, &m, &v, checks, claims, &device)
 	}
 	if !v.refuses() && q.policy.hotKeys != nil {
