@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/levee/levee/enforcer/internal/challenge"
 	"github.com/levee/levee/enforcer/internal/limit"
 	"github.com/levee/levee/enforcer/internal/redisvalues"
 	"github.com/levee/levee/enforcer/internal/reputation"
@@ -104,7 +105,7 @@ func (g *Gate) meetDevice(q *request, pass string) (v deviceVisit) {
 	v.Visit = reputation.Visit{Device: deviceID(&g.keys, e.Device), Address: g.voice(e.Client), At: q.now}
 	v.Standing = d.book.Look(v.Visit)
 	// A pass counts for one device, whether that sent the answer or only shows the cookie.
-	if pass != "" && !v.Rewarded && g.limiter.Spend(q.now, g.keys.devicePass.Text(pass).Key(), 1, 1, cmp.Or(q.policy.challenge.PassLifetime, time.Hour)) {
+	if pass != "" && !v.Rewarded && g.limiter.Spend(q.now, g.keys.devicePass.Text(pass).Key(), 1, 1, cmp.Or(q.policy.challenge.PassLifetime, challenge.DefaultPassLifetime)) {
 		d.passes.Add(1)
 		_, v.Score = d.book.Note(&d.settings, v.Visit, reputation.Passed)
 	}
@@ -156,8 +157,11 @@ func (g *Gate) admitsNewDevice(q *request, device *deviceVisit) bool {
 	return device.CanGain && g.limiter.Allow(q.now, limit.Check{Key: g.keys.newDevices.Number(device.Address).Key(), Quota: perHour}).Allowed
 }
 
-// gainsByPuzzle reports whether a challenge would give the request's device its whole quotas.
-func (g *Gate) gainsByPuzzle(q *request) bool {
+// offersPuzzle reports whether a refusal links to one: under a challenge, or if it would give the device its whole quotas.
+func (g *Gate) offersPuzzle(q *request, v *verdict) bool {
+	if v.outcome != schemas.GateCrowded {
+		return v.outcome == schemas.GateThrottled
+	}
 	device := g.meetDevice(q, "")
 	return device.cut && device.Device != 0 && !device.Rewarded
 }

@@ -1,11 +1,14 @@
 package enforcer
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/gobwas/ws"
 
 	"github.com/levee/levee/enforcer/internal/challenge/challengetest"
 	"github.com/levee/levee/enforcer/internal/reputation"
@@ -168,4 +171,24 @@ func TestReputationHoldsAcrossGatesUntilItIsForgotten(t *testing.T) {
 	}
 	second.expectScore("forgotten", "phone", 0)
 	reaches(first, 0)
+}
+
+func TestANewDeviceOnASocketCanSolveAPuzzle(t *testing.T) {
+	r := newRig(t, guarding(), withDevices(Devices{Grace: -1}), withQuotas(signalling))
+	c := call(t, r.proxyTo(echoMessages, Server{}), suspect, "/ws", "X-Device", "phone")
+	if got := c.passing(aCandidate); got != 6 {
+		t.Fatalf("%d of its 30 messages passed", got)
+	}
+	var refusal struct {
+		Invitation string `json:"challenge_url"`
+	}
+	text := c.raw(clientFrame(ws.OpText, true, aCandidate)).next()
+	if err := json.Unmarshal([]byte(text), &refusal); err != nil || refusal.Invitation == "" {
+		t.Fatalf("the refusal is %s", text)
+	}
+	form := challengetest.Solve(t, r.via(suspect, "GET "+refusal.Invitation, browser...).Body.String()).Encode()
+	r.via(suspect, "POST "+challengetest.VerifyPath, "X-Device", "phone", "Body", form)
+	if got := c.passing(aCandidate); got != 24 {
+		t.Errorf("after its answer %d more passed", got)
+	}
 }

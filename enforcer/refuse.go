@@ -67,7 +67,7 @@ func (g *Gate) refuse(w http.ResponseWriter, q *request, v *verdict) (written bo
 	case http.StatusServiceUnavailable:
 		setRetryAfter(header, v.count.RetryAfter)
 	}
-	if v.outcome == schemas.GateThrottled || v.outcome == schemas.GateCrowded && g.gainsByPuzzle(q) {
+	if g.offersPuzzle(q, v) {
 		shown.Invitation = pages.Invite(visitOf(q, v, shown.Reference), q.now)
 	}
 	switch accept := first(q.header, "Accept"); {

@@ -20,3 +20,15 @@ func TestAnOpenCircuitTightensOnlyItsOwnRequests(t *testing.T) {
 		t.Errorf("%d other requests passed, want the rest of the written quota", got)
 	}
 }
+
+func TestAClientWhoseMessagesKeepBeingLimitedGetsItsOwnBreaker(t *testing.T) {
+	f := newFused(t, guarding(), upstreamBreaker, withQuotas(signalling))
+	c := call(t, f.proxyTo(echoMessages, Server{}), suspect, "/ws")
+	c.passing(aJoin)
+	for range limitedPerMinute {
+		c.want(aJoin, "rate_limited")
+	}
+	f.admitted(7, suspect, "GET /")
+	f.admitted(3, suspect, "GET /broken")
+	f.expect("after 3 failures of 10", f.via(suspect, "GET /"), 503)
+}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/levee/levee/internal/wake"
 )
 
 const (
@@ -14,12 +16,7 @@ const (
 
 // shareValues exchanges adaptive ratios and devices' scores with Redis. It sends nothing while neither is in use.
 func (g *Gate) shareValues(ctx context.Context) {
-	for wait := valuesEvery; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(wait):
-		}
+	for wait := valuesEvery; wake.After(ctx, wait); {
 		wait = valuesEvery
 		if err := g.exchangeValues(ctx); err != nil && ctx.Err() == nil {
 			wait = valuesRetry

@@ -186,6 +186,9 @@ func (s *socketGuard) judge(q *request, m *match.Request, ruling *match.Ruling) 
 	if len(checks) > 0 {
 		g.chargeClaims(q, m, &v, checks, claims, new(g.meetDevice(q, "")))
 	}
+	if v.outcome == schemas.GateOverQuota {
+		g.noteLimited(q)
+	}
 	return v
 }
 
@@ -288,11 +291,13 @@ func (s *socketGuard) refuse(q *request, v *verdict, to *socket.Reading, fault *
 		body.ErrorCode, weight = "withheld", 0
 	case v.outcome == schemas.GateThrottled:
 		body.ErrorCode = "challenge_required"
-		body.ChallengeURL = q.policy.challenger.Invite(visitOf(q, v, body.Reference), q.now)
 	case v.outcome == schemas.GateCrowded:
 		why = endCrowded
 	case v.outcome == schemas.GateCircuitOpen:
 		body.ErrorCode, body.QuotaResetAt, weight = "circuit_open", "", 0
+	}
+	if s.gate.offersPuzzle(q, v) {
+		body.ChallengeURL = q.policy.challenger.Invite(visitOf(q, v, body.Reference), q.now)
 	}
 	text, _ := json.Marshal(&body) // It holds only texts and numbers.
 	if s.conn.Reply(s.rules.dialect.Error(to, text)); !s.patience.Spend(q.now, weight) {
