@@ -8,11 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/net/http/httpguts"
-
 	"github.com/levee/levee/enforcer/internal/admission"
 	"github.com/levee/levee/enforcer/internal/lastgood"
-	"github.com/levee/levee/internal/classify"
 )
 
 // Admission caps the requests that the middleware and the proxy pass on at once, and says what stands in for the origin.
@@ -177,42 +174,6 @@ func (p *policy) addPriority(from *Priority) (err error) {
 		a.queue.Lanes[rule.name] = rule.weight
 	}
 	return nil
-}
-
-// scope names its sites, because a trial and a pause have sites of their own.
-type scope struct{ sites, routes, methods []string }
-
-func (p *policy) newScope(sites, routes, methods []string) (s scope, err error) {
-	for _, name := range sites {
-		if !slices.ContainsFunc(p.sites, func(s site) bool { return s.name == name }) {
-			return s, fmt.Errorf("no site is named %.80q", name)
-		}
-	}
-	if len(routes) > maxRoutes {
-		return s, fmt.Errorf("has more than %d routes", maxRoutes)
-	}
-	for _, route := range routes {
-		if err := classify.CheckPattern(route); err != nil {
-			return s, err
-		}
-	}
-	for _, method := range methods {
-		if !httpguts.ValidHeaderFieldName(method) {
-			return s, fmt.Errorf("%.40q is not a method", method)
-		}
-	}
-	return scope{slices.Clone(sites), slices.Clone(routes), slices.Clone(methods)}, nil
-}
-
-// fits takes a reading of the request's path.
-func (s *scope) fits(q *request, path string) bool {
-	return (len(s.sites) == 0 || slices.Contains(s.sites, q.site.name)) &&
-		(len(s.methods) == 0 || slices.ContainsFunc(s.methods, func(want string) bool { return isMethod(want, q.event.Method) })) &&
-		(len(s.routes) == 0 || onAnyRoute(s.routes, path))
-}
-
-func onAnyRoute(routes []string, path string) bool {
-	return slices.ContainsFunc(routes, func(route string) bool { return classify.MatchPattern(route, path) })
 }
 
 // applyAdmission is called once a policy is sure to take effect.

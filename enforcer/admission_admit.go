@@ -49,6 +49,8 @@ func (x *exchange) admit(r *http.Request, v *verdict) (admitted *http.Request) {
 	if queue.Settle(g.options.Now(), t, r.Context().Err() != nil) != admission.Admitted {
 		v.outcome, v.count = schemas.GateShed, limit.Result{RetryAfter: comeBackAfter(t.Weight)}
 		x.event.Gate, x.event.Refused = v.outcome, true
+		// A probe must not last for as long as its client takes to read the refusal.
+		x.leaveBreakers()
 		g.noticeShedding()
 	} else if uploads {
 		admitted.Body = &upload{ReadCloser: r.Body, ctx: r.Context(), gate: g, ticket: t, unread: r.ContentLength, grace: uploadGrace}

@@ -56,7 +56,7 @@ func (f *fallback) check() error {
 }
 
 func (p *policy) useLastGood(from *LastGood) error {
-	where, err := p.newScope(nil, from.Routes, nil)
+	err := checkRoutes(from.Routes)
 	if from.MaxAge < 0 || from.MaxBytes < 0 {
 		err = errors.New("the age and the size cannot be negative")
 	}
@@ -70,8 +70,8 @@ func (p *policy) useLastGood(from *LastGood) error {
 	if err != nil {
 		return fmt.Errorf("last good answers: %w", err)
 	}
-	if len(where.routes) > 0 {
-		p.admission.kept, p.admission.keptRoutes = terms, where.routes
+	if len(from.Routes) > 0 {
+		p.admission.kept, p.admission.keptRoutes = terms, slices.Clone(from.Routes)
 	}
 	return nil
 }
@@ -153,10 +153,8 @@ func (x *exchange) keepingGood(next http.Handler, v *verdict) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		store, asked := &x.gate.admission.kept, x.keptRequest(r)
 		switch {
-		// A body could shape the answer.
-		case r.Method == http.MethodGet && r.ContentLength == 0:
-			// The origin may show more to the addresses that the operator trusts.
-			asked.Known = asked.Known || exempt
+		// A body could shape the answer, and the origin may show more to the addresses that the operator trusts.
+		case r.Method == http.MethodGet && r.ContentLength == 0 && !exempt:
 			c := &recorder{gate: x.gate, asked: asked, header: w.Header()}
 			defer func() { c.recording.End(false) }()
 			next.ServeHTTP(c.wrap(w), r)

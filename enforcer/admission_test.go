@@ -209,7 +209,9 @@ func TestTheLastGoodAnswerOrAFallbackStandsIn(t *testing.T) {
 			InFlight: 1, LastGood: LastGood{Routes: []string{"/items/*"}},
 			Fallbacks: []Fallback{{Routes: []string{"/items/**"}, Status: http.StatusAccepted, ContentType: "application/json", Body: []byte("[]")}},
 		}, func(w http.ResponseWriter, request *http.Request) {
-			w.Header().Set("Content-Type", "text/csv")
+			if w.Header().Set("Content-Type", "text/csv"); request.URL.Path == "/items/office" {
+				w.Header().Set("Cache-Control", "public")
+			}
 			if fmt.Fprint(w, request.URL.Path); request.URL.Path == "/items/cut" {
 				panic(http.ErrAbortHandler)
 			}
@@ -258,6 +260,21 @@ func TestAnOpenCircuitHasStandInsWithoutACap(t *testing.T) {
 	if other := f.expect("another", f.via(suspect, "GET /other"), http.StatusServiceUnavailable); kept != "levee; hit; detail=circuit_open" || other.Body.String() != "later" {
 		t.Errorf("got %q and %q", kept, other.Body)
 	}
+}
+
+func TestAShedProbeIsFreeWhileItsRefusalIsUnread(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newAdmissionRig(t, Admission{InFlight: 1, Priorities: loginFirst}, nil, withBreakers(Breaker{Name: "upstream"}))
+		r.hang()
+		if err := r.OpenBreaker("upstream", "alice", "", time.Now().Add(time.Second)); err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(time.Second)
+		go r.handler.ServeHTTP(stuckWriter{httptest.NewRecorder(), t.Context()}, newRequest(nth(1), "GET /"))
+		time.Sleep(time.Second)
+		synctest.Wait()
+		r.expect("the next probe", r.send(nth(2), "POST /login"), http.StatusOK)
+	})
 }
 
 func TestAnAdmittedFormLeavesNoFiles(t *testing.T) {

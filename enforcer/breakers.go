@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/levee/levee/enforcer/internal/breaker"
-	"github.com/levee/levee/internal/classify"
 	"github.com/levee/levee/internal/match"
 	"github.com/levee/levee/schemas"
 )
@@ -69,6 +68,7 @@ type BreakerStats struct {
 // fuse is a [Breaker] made ready for requests.
 type fuse struct {
 	Breaker
+	scope           scope
 	terms, ownTerms breaker.Terms
 	*fuseState
 }
@@ -102,7 +102,7 @@ func (g *Gate) useBreakers(p *policy, from []Breaker, old *policy) error {
 	var problems []error
 	for i := range from {
 		f := newFuse(&from[i])
-		if err := cmp.Or(f.checkPlace(p), f.checkNumbers()); err != nil {
+		if err := cmp.Or(f.place(p), f.checkNumbers()); err != nil {
 			problems = append(problems, fmt.Errorf("breaker %.80q: %w", f.Name, err))
 			continue
 		}
@@ -142,26 +142,15 @@ func (f *fuse) filters() bool {
 	return len(f.Sites)+len(f.Routes)+len(f.Methods)+len(f.MessageTypes) > 0
 }
 
-func (f *fuse) checkPlace(p *policy) error {
+func (f *fuse) place(p *policy) (err error) {
 	switch {
 	case f.Name == "" || len(f.Name) > maxBreakerName || p.breakers.named(f.Name) != nil:
 		return fmt.Errorf("needs a name of its own, of at most %d bytes", maxBreakerName)
 	case !f.filters() && p.breakers.upstream != nil:
 		return fmt.Errorf("needs a filter, since %q is the upstream's breaker already", p.breakers.upstream.Name)
-	case max(len(f.Routes), len(f.SlowRoutes)) > maxRoutes:
-		return fmt.Errorf("has more than %d routes", maxRoutes)
 	}
-	for _, name := range f.Sites {
-		if !slices.ContainsFunc(p.sites, func(s site) bool { return s.name == name }) {
-			return fmt.Errorf("no site is named %.80q", name)
-		}
-	}
-	for _, route := range slices.Concat(f.Routes, f.SlowRoutes) {
-		if err := classify.CheckPattern(route); err != nil {
-			return err
-		}
-	}
-	return nil
+	f.scope, err = p.newScope(f.Sites, f.Routes, f.Methods)
+	return cmp.Or(err, checkRoutes(f.SlowRoutes))
 }
 
 func (f *fuse) checkNumbers() error {
@@ -180,16 +169,14 @@ func (f *fuse) checkNumbers() error {
 	return nil
 }
 
+// fits takes either reading of the path, so that no spelling gets past an open circuit.
 func (f *fuse) fits(q *request, m *match.Request) bool {
-	e := &q.event
-	if len(f.Sites) > 0 && !slices.Contains(f.Sites, q.site.name) || len(f.MessageTypes) > 0 && !slices.Contains(f.MessageTypes, e.MessageType) ||
-		len(f.Methods) > 0 && !slices.ContainsFunc(f.Methods, func(want string) bool { return isMethod(want, e.Method) }) {
+	if len(f.MessageTypes) > 0 && !slices.Contains(f.MessageTypes, q.event.MessageType) {
 		return false
 	}
-	return len(f.Routes) == 0 || isOnAny(f.Routes, m)
+	literal, resolved := m.Readings()
+	return f.scope.fits(q, resolved) || literal != resolved && f.scope.fits(q, literal)
 }
-
-func isOnAny(routes []string, m *match.Request) bool { return firstRoute(routes, m) >= 0 }
 
 // met gives a request's breakers: its flow's, and then the upstream's. Either may be nil.
 func (f *fuses) met(q *request, m *match.Request) [2]*fuse {

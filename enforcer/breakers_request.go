@@ -114,7 +114,7 @@ func (x *exchange) passBreakers(v *verdict) {
 	subject := uint64(g.subjectOf(q).Key())
 	// Under a challenge of everyone, only the holders of passes are left to tell how the origin does.
 	doubtful := v.suspect && v.outcome != schemas.GatePassed || g.breaking.limited.Has(q.now, subject)
-	untimed := slices.ContainsFunc(met[:], func(f *fuse) bool { return f != nil && isOnAny(f.SlowRoutes, &m) })
+	untimed := slices.ContainsFunc(met[:], func(f *fuse) bool { return f != nil && firstRoute(f.SlowRoutes, &m) >= 0 })
 	x.passage = new(passage)
 	admit := func(f *fuse, circuit *breaker.Circuit, ticket *breaker.Ticket) bool {
 		wait, ok := circuit.Admit(q.now, ticket)

@@ -322,6 +322,7 @@ func TestAReloadKeepsABreakersStateAndNamesMistakes(t *testing.T) {
 		"a name of its own": {Name: "upstream", Routes: []string{"/"}}, "needs a filter": {Name: "b"},
 		`no site is named "x"`: {Name: "b", Sites: []string{"x"}}, "at most 1": {Name: "b", Methods: []string{"GET"}, FailureRate: 50},
 		"the ramp must": {Name: "b", Methods: []string{"GET"}, Ramp: []int{5, 2}}, "to an hour": {Name: "b", Methods: []string{"GET"}, OpenFor: 5},
+		"not a method": {Name: "b", Methods: []string{"GET, POST"}},
 	} {
 		policy.Breakers = []Breaker{{Name: "upstream"}, bad}
 		if err := f.Reload(policy); err == nil || !strings.Contains(err.Error(), want) {

@@ -39,7 +39,7 @@ func (s *Store) Record(now time.Time, r *Request, status int, header http.Header
 	if !r.personal() && (slices.Contains(withdrawn, status) || status == http.StatusOK && forbidden) {
 		s.Forget(r)
 	}
-	if status != http.StatusOK || forbidden || len(header["Set-Cookie"])+len(header["Trailer"]) > 0 || slices.Contains(vary, "*") ||
+	if status != http.StatusOK || forbidden || len(header["Set-Cookie"])+len(header["Trailer"]) > 0 || variesUnseen(vary) ||
 		strings.HasPrefix(header.Get("Content-Type"), "text/event-stream") || directivesOf(r.Header, "Cache-Control").has("no-store") {
 		return nil
 	}

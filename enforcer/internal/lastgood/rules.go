@@ -51,6 +51,12 @@ var ordinary = strings.Fields(`Accept Accept-Charset Accept-Encoding Accept-Lang
 
 // plain reports whether a request has no header that could have shaped the answer unseen, as an API key or X-Original-URL would.
 func (r *Request) plain(vary, ignored []string) bool {
+	// A proxy drops the headers that Connection names, so the answer would be kept for a request that the origin never saw.
+	for _, name := range elements(r.Header, "Connection") {
+		if !strings.EqualFold(name, "keep-alive") && !strings.EqualFold(name, "close") {
+			return false
+		}
+	}
 	for name := range r.Header {
 		fromBrowser := strings.HasPrefix(name, "Sec-Fetch-") || strings.HasPrefix(name, "Sec-Ch-") || name == "Sec-Gpc"
 		if !fromBrowser && !slices.Contains(ordinary, name) && !slices.Contains(alwaysKeyed, name) &&
@@ -82,6 +88,11 @@ func varyOf(header http.Header) []string {
 		names = append(names, "Accept-Encoding")
 	}
 	return names
+}
+
+// variesUnseen reports whether an answer depends on what a request does not show: the proxy adds the client's address later.
+func variesUnseen(vary []string) bool {
+	return slices.ContainsFunc(vary, func(name string) bool { return name == "*" || name == "X-Forwarded-For" || name == "X-Real-Ip" })
 }
 
 // directives are those of Cache-Control. Of two with one name, the first counts.

@@ -64,10 +64,13 @@ type Store struct {
 	recording int
 }
 
-// Configure keeps what still fits.
+// Configure keeps what still fits, but nothing once a header is no longer ignored, since that may have shaped any answer.
 func (s *Store) Configure(terms Terms) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if slices.ContainsFunc(s.terms.Ignored, func(name string) bool { return !slices.Contains(terms.Ignored, name) }) {
+		s.bare, s.queried = shelf{}, shelf{}
+	}
 	s.terms = terms
 	s.bare.trim(terms.MaxBytes / 2)
 	s.queried.trim(terms.MaxBytes / 2)
@@ -128,6 +131,10 @@ func (s *Store) put(r *Request, a *Answer) {
 	shelf, p := s.shelfOf(r), &page{url: r.url(), answers: []*Answer{a}}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	// The terms may have changed while the answer was on its way.
+	if !r.plain(a.vary, s.terms.Ignored) {
+		return
+	}
 	for _, old := range shelf.remove(p.url) {
 		if old.variant != a.variant && slices.Equal(old.vary, a.vary) && len(p.answers) < maxVariants {
 			p.answers = append(p.answers, old)

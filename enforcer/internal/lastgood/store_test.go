@@ -64,7 +64,8 @@ func TestOnlyPublicAnswersStandIn(t *testing.T) {
 		{answer: "Cache-Control: s-maxage=60", after: time.Minute},
 		{answer: "Cache-Control: s-maxage=60, stale-if-error=60", after: 119 * time.Second, served: true},
 		{answer: "Cache-Control: max-age=60, stale-if-error=60", after: 2 * time.Minute},
-		{answer: "Vary: Accept, *"},
+		{answer: "Vary: Accept, *"}, {answer: public + "|Vary: X-Real-IP"}, {answer: "Vary: x-forwarded-for"},
+		{first: "Connection: Keep-Alive", served: true}, {first: "X-Lang: de|Connection: close, x-lang", answer: "Vary: X-Lang", second: "X-Lang: de"},
 		{first: "X-Lang: de", answer: "Vary: Accept, x-lang", second: "X-Lang: de", served: true},
 		{first: "X-Lang: de", answer: "Vary: Accept|Vary: x-lang"},
 		{first: "Accept-Encoding: br", answer: "Content-Encoding: br"},
@@ -101,6 +102,20 @@ func TestAWithdrawnPageIsForgottenAndAFailingOneIsNot(t *testing.T) {
 		if a := s.Find(start, ask("/", "")); (a != nil) != kept || kept && string(a.Body) != "page" {
 			t.Errorf("after %d: %v", status, a)
 		}
+	}
+}
+
+func TestAnswersGoWhenAHeaderIsNoLongerIgnored(t *testing.T) {
+	s := newStore(1 << 20)
+	s.answer(ask("/", "X-Edge: ann"), http.StatusOK, "", "Ann's page")
+	late := s.Record(start, ask("/late", "X-Edge: ann"), http.StatusOK, nil)
+	if s.Configure(Terms{MaxBytes: 1 << 20, MaxAge: time.Hour, Ignored: []string{"X-Other", "X-Edge"}}); s.Find(start, ask("/", "")) == nil {
+		t.Error("a further header made it forget")
+	}
+	s.Configure(Terms{MaxBytes: 1 << 20, MaxAge: time.Hour, Ignored: []string{"X-Other"}})
+	late.End(true)
+	if urls, _ := s.Size(); urls != 0 {
+		t.Errorf("%d URLs are still kept", urls)
 	}
 }
 
