@@ -30,6 +30,9 @@ func feedbackLabel(q *admin.AdaptiveQuota) string {
 	switch {
 	case q.P95Seconds == 0 && q.ErrorRate == 0:
 		return "too few answers or clients to go by"
+	case q.P95Seconds == 0:
+		// Quick failures are not timed.
+		return fmt.Sprintf("%.0f%% fail", 100*q.ErrorRate)
 	case q.BaselineSeconds == 0:
 		return fmt.Sprintf("p95 %.0f ms, no baseline yet; %.0f%% fail", 1000*q.P95Seconds, 100*q.ErrorRate)
 	}
