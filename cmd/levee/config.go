@@ -39,8 +39,8 @@ func newConfigCheckCommand(e env) *cobra.Command {
 		Short: "Report every mistake in a config file, with its line",
 		Long: `Report every mistake in a config file, with its line.
 
-The file is read as "levee run" reads it, so the secrets and the crawler ranges that it
-points to must be there too.`,
+The file is read as "levee run" reads it, so the secrets, the crawler ranges and the
+fallbacks that it points to must be there too.`,
 		Example: "  levee config check /etc/levee/levee.yaml",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
@@ -59,7 +59,7 @@ points to must be there too.`,
 			} else if err != nil {
 				return err
 			}
-			if err := gateconfig.CheckPayload(&settings, path); err != nil {
+			if err := errors.Join(gateconfig.CheckPayload(&settings, path), gateconfig.CheckFallbacks(&settings, path)); err != nil {
 				return fmt.Errorf("%s is not valid:\n%w", path, err)
 			}
 			if err := useClickHouse(&settings, ""); err != nil {

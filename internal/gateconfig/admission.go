@@ -19,9 +19,17 @@ import (
 
 const maxFallbackBytes = 1 << 20
 
-func admission(from *config.GateAdmission) (enforcer.Admission, error) {
+// CheckFallbacks reads the fallbacks' files of settings that were read from path, and gives each mistake with its line.
+func CheckFallbacks(settings *config.Config, path string) error {
+	if _, problems := admission(&settings.Gate.Admission); problems != nil {
+		return config.Locate(path, problems)
+	}
+	return nil
+}
+
+func admission(from *config.GateAdmission) (a enforcer.Admission, problems config.Problems) {
 	kept := &from.LastGood
-	a := enforcer.Admission{
+	a = enforcer.Admission{
 		InFlight: from.InFlight, Waiting: from.Waiting, MaxWait: from.MaxWait, RetryShare: from.RetryShare,
 		LastGood: enforcer.LastGood{Routes: kept.Routes, MaxAge: kept.MaxAge, MaxBytes: kept.MaxMiB << 20, IgnoreHeaders: kept.IgnoreHeaders},
 	}
@@ -36,7 +44,7 @@ func admission(from *config.GateAdmission) (enforcer.Admission, error) {
 		if f.File != "" {
 			var err error
 			if body, err = readFallback(f.File); err != nil {
-				return a, fmt.Errorf("gate.admission.fallbacks[%d].file: %w", i, err)
+				problems = append(problems, config.Problem{File: "the config", Key: fmt.Sprintf("gate.admission.fallbacks[%d].file", i), Message: err.Error()})
 			}
 		}
 		if contentType == "" && json.Valid(body) {
@@ -46,7 +54,7 @@ func admission(from *config.GateAdmission) (enforcer.Admission, error) {
 			Sites: f.Sites, Routes: f.Routes, Methods: f.Methods, Status: f.Status, ContentType: contentType, Body: body,
 		})
 	}
-	return a, nil
+	return a, problems
 }
 
 // readFallback gives a file with a byte order mark as UTF-8, and any other as it is.

@@ -20,12 +20,18 @@ func TestTheAdmissionPagesExampleWorks(t *testing.T) {
 		text += string(block[1])
 	}
 	settings := parse(t, text)
+	if err := os.WriteFile("levee.yaml", []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
 	for content, want := range map[string]string{"": "fallbacks[1].file: open", strings.Repeat("x", maxFallbackBytes+1): "larger than 1 MiB"} {
 		if os.Remove("busy.html"); content != "" {
 			_ = os.WriteFile("busy.html", []byte(content), 0o600) // The check below shows a failure.
 		}
 		if _, err := Policy(settings, Host{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
+		}
+		if err := CheckFallbacks(settings, "levee.yaml"); err == nil || !strings.Contains(err.Error(), want) || !strings.HasPrefix(err.Error(), "levee.yaml:14: ") {
+			t.Errorf("the check gives %v, want %q with its line", err, want)
 		}
 	}
 	if err := os.WriteFile("busy.html", []byte("\xff\xfeb\x00\xfc\x00"), 0o600); err != nil {

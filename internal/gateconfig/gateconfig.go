@@ -79,10 +79,11 @@ func Policy(settings *config.Config, host Host) (enforcer.Policy, error) {
 	if err := addPayloadChecks(&policy.WebSockets, &gate.WebSockets.Checks); err != nil {
 		return policy, err
 	}
-	var err error
-	if policy.Admission, err = admission(&gate.Admission); err != nil {
-		return policy, err
+	var problems config.Problems
+	if policy.Admission, problems = admission(&gate.Admission); problems != nil {
+		return policy, problems
 	}
+	var err error
 	policy.Identity, err = identity(&gate.Identity)
 	return policy, err
 }
