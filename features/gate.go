@@ -73,6 +73,15 @@ func (s *state) countOutcome(o *Observation) {
 	}
 }
 
+// noteRetry reports whether a request repeats one that has just been turned away.
+func (s *state) noteRetry(o *Observation) (retries bool) {
+	path := uint16(o.path) | 1
+	if retries, s.TurnedAway = s.TurnedAway == path, 0; o.wasTurnedAway() {
+		s.TurnedAway = path
+	}
+	return retries
+}
+
 // isFreshPuzzle tells a crawl from a few tabs that refresh themselves. Its mistakes make new things look old.
 func (s *state) isFreshPuzzle(o *Observation) bool {
 	const capacity = 32

@@ -26,6 +26,11 @@ func (o *Observation) isRefusal() bool {
 	return e.Refused || o.forGate || e.Status == http.StatusTooManyRequests || e.Status == http.StatusForbidden && forbidden
 }
 
+// wasTurnedAway reports whether a gate refused the request for the origin's sake, whoever had sent it.
+func (o *Observation) wasTurnedAway() bool {
+	return o.Event.Gate == schemas.GateShed || o.Event.Gate == schemas.GateCircuitOpen
+}
+
 func (o *Observation) wasLetThrough() bool {
 	return o.Event.Gate == schemas.GateAllowed || o.Event.Gate == schemas.GatePassed
 }

@@ -68,6 +68,8 @@ type state struct {
 	Puzzled uint64
 	// Solver is the agent that last solved a challenge.
 	Solver uint32
+	// TurnedAway hashes the path of its latest request if that was refused for the origin's sake, and is otherwise 0.
+	TurnedAway uint16
 }
 
 type recentRequest struct {
@@ -96,6 +98,9 @@ func (s *state) count(o *Observation, habits *measure.Habits) measure.Marks {
 	marks.Set(measure.Masquerades, marks.Has(measure.AgentChanges) && o.fingerprint != 0 && o.fingerprint == s.Fingerprint)
 	s.Fingerprint = o.fingerprint
 	switch {
+	case o.wasTurnedAway() && o.resource == classify.Asset && o.method == methodRead:
+		// To have asked for it shows a browser as well as a broken asset does.
+		marks |= s.markStatic(o)
 	case o.isRefusal():
 		// What the gate answered says nothing of what the request would have done.
 		marks.Set(measure.Dynamic, o.resource == classify.Dynamic)
@@ -132,7 +137,9 @@ func (s *state) advance(o *Observation) *measure.Weight {
 	if s.Requests == 0 {
 		s.First, s.Second = o.second, o.second
 	}
-	if s.Requests = max(s.Requests, s.Requests+1); o.second > s.Second {
+	// A client that was told to try again does not hammer by doing so.
+	retries := o.Event.Gate != "" && s.noteRetry(o)
+	if s.Requests = max(s.Requests, s.Requests+1); o.second > s.Second && !retries {
 		s.Run.Add(o.second - s.Second)
 	}
 	if slot := o.second / visitSeconds; slot > s.VisitSlot {
