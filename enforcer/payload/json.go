@@ -51,6 +51,16 @@ func (r *reader) text() (quoted, plain []byte, err error) {
 	return quoted, r.scratch, err
 }
 
+// isDocument reports whether a binary message begins with a JSON object or array, which many origins read as they would a text.
+func isDocument(data []byte) bool {
+	// A lenient decoder takes bytes that are not UTF-8, and stops at the value's end.
+	r := newReader(data)
+	defer r.release()
+	r.Reset(&r.source, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	kind := r.PeekKind()
+	return (kind == '{' || kind == '[') && r.SkipValue() == nil
+}
+
 // limits bound the nesting of a message, and the keys of each of its objects.
 type limits struct{ depth, keys int }
 

@@ -6,7 +6,7 @@ type Options struct {
 	MaxDepth, MaxKeys int
 	// PassTexts are whole messages that pass unchecked, whatever their case. The default is "ping" and "pong", which are not JSON.
 	PassTexts []string
-	// PassBinary lets binary messages pass unchecked. Otherwise they must be JSON too, since many servers read both kinds alike.
+	// PassBinary lets binary messages that are not JSON pass. Those that are meet the checks, since many servers read both kinds alike.
 	PassBinary bool
 
 	// A message must satisfy all Schemas and Rules that fit its type.

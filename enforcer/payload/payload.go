@@ -88,7 +88,7 @@ func New(o Options) (*Checker, error) {
 
 // CheckMessage returns nil or an [*enforcer.MessageError].
 func (c *Checker) CheckMessage(m enforcer.Message) error {
-	if m.Binary && c.passBinary || slices.ContainsFunc(c.passTexts, func(text string) bool { return bytes.EqualFold([]byte(text), m.Data) }) {
+	if m.Binary && c.passBinary && !isDocument(m.Data) || slices.ContainsFunc(c.passTexts, func(text string) bool { return bytes.EqualFold([]byte(text), m.Data) }) {
 		return nil
 	}
 	if why := c.limits.check(m.Data); why != "" {

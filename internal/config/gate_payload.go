@@ -18,7 +18,7 @@ type GatePayload struct {
 	MaxDepth   int               `yaml:"max_depth" min:"1" max:"100" doc:"Nesting of objects and arrays. By default 10."`
 	MaxKeys    int               `yaml:"max_keys" min:"1" max:"1000" doc:"Keys of each object. By default 50."`
 	PassTexts  []string          `yaml:"pass_texts" doc:"Whole messages that pass unchecked. By default ping and pong."`
-	PassBinary bool              `yaml:"pass_binary" doc:"Let binary messages pass unchecked. Otherwise they must be JSON too."`
+	PassBinary bool              `yaml:"pass_binary" doc:"Let binary messages that are not JSON pass unchecked."`
 	Schemas    []PayloadSchema   `yaml:"schemas" doc:"JSON Schemas. A message must satisfy all that are for its type."`
 	Rules      []PayloadRule     `yaml:"rules" doc:"CEL rules. A message must satisfy all that are for its type."`
 	MaxCost    int               `yaml:"max_cost" min:"1" max:"100000" doc:"Work of one rule on one message, in CEL's units. By default 10,000."`
