@@ -12,7 +12,7 @@ type Message struct {
 	Type string
 	// Binary is false for a text message.
 	Binary bool
-	// Data is the payload, unmasked and inflated. A checker must neither change nor keep it.
+	// Data is the payload, without any prefix of Socket.IO's. A checker must neither change nor keep it.
 	Data []byte
 	// Site is the site's name. The rest is what [Identity] learned when the connection opened, and may be empty.
 	Site, User, Device, Tenant, Tier string
@@ -60,11 +60,16 @@ func (p *Policy) RehearseMessage(m Message) (messageType string, err error) {
 	}
 	reading, unreadable := rules.dialect.Read(m.Data, m.Binary)
 	m.Type, m.Data = rules.typeOf(reading.Type).name, reading.Body
+	return m.Type, rules.examine(m, unreadable)
+}
+
+// examine takes a message as the dialect has read it.
+func (r *socketRules) examine(m Message, unreadable error) error {
 	switch {
-	case errors.Is(unreadable, socket.ErrAmbiguous), unreadable != nil && !rules.AllowOpaque:
-		return m.Type, &MessageError{Cause: unreadable.Error()}
-	case rules.Checker == nil, rules.SocketIO && len(m.Data) == 0:
-		return m.Type, nil
+	case errors.Is(unreadable, socket.ErrAmbiguous), unreadable != nil && !r.AllowOpaque:
+		return &MessageError{Cause: unreadable.Error()}
+	case r.Checker == nil, r.SocketIO && len(m.Data) == 0:
+		return nil
 	}
-	return m.Type, rules.Checker.CheckMessage(m)
+	return r.Checker.CheckMessage(m)
 }

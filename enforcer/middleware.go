@@ -96,7 +96,7 @@ func (x *exchange) release() {
 
 // pass reports the request when it ends, as a gateway's log does, and also when the handler panics.
 func (x *exchange) pass(w http.ResponseWriter, r *http.Request, next http.Handler) {
-	w = x.watch(w)
+	w = x.watch(exposeHijack(w, r))
 	unanswered := http.StatusInternalServerError
 	defer func() {
 		switch e := &x.event; {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/levee/levee/enforcer/internal/socket"
 	"github.com/levee/levee/internal/classify"
+	"github.com/levee/levee/internal/match"
 	"github.com/levee/levee/schemas"
 )
 
@@ -68,7 +69,7 @@ var messageTypePattern = regexp.MustCompile(`^[^\pC]{1,64}$`)
 type socketRules struct {
 	WebSockets
 	dialect socket.Dialect
-	// types are by their names in lower case.
+	// types are by their folded names.
 	types map[string]*messageType
 }
 
@@ -115,17 +116,12 @@ func (r *socketRules) check(p *policy) error {
 	case slices.Contains(r.dialect.Path, ""):
 		return fmt.Errorf("the type field %.80q must be names or numbers with single dots between them", r.TypeField)
 	}
-	for _, name := range r.Sites {
-		if !slices.ContainsFunc(p.sites, func(s site) bool { return s.name == name }) {
-			return fmt.Errorf("no site is named %.80q", name)
-		}
-	}
 	for _, route := range r.Routes {
 		if err := classify.CheckPattern(route); err != nil {
 			return err
 		}
 	}
-	return nil
+	return p.checkSites(r.Sites)
 }
 
 func (r *socketRules) useTypes(from *Policy) error {
@@ -147,12 +143,12 @@ func (r *socketRules) useTypes(from *Policy) error {
 	}
 	r.types = map[string]*messageType{}
 	for _, name := range names {
-		switch known := r.types[strings.ToLower(name)]; {
+		switch known := r.types[foldType(name)]; {
 		case name == anyType:
 		case !messageTypePattern.MatchString(name) || name != strings.TrimSpace(name):
 			return fmt.Errorf("the message type %.80q must have 1 to 64 printable characters, and no space at either end", name)
 		case known == nil:
-			r.types[strings.ToLower(name)] = &messageType{name: name, joins: slices.Contains(r.Join, name), counts: new([len(outcomes)]atomic.Uint64)}
+			r.types[foldType(name)] = &messageType{name: name, joins: slices.Contains(r.Join, name), counts: new([len(outcomes)]atomic.Uint64)}
 		case known.name != name:
 			return fmt.Errorf("the message types %q and %q differ only in case, which the gate ignores", known.name, name)
 		}
@@ -163,23 +159,19 @@ func (r *socketRules) useTypes(from *Policy) error {
 	return nil
 }
 
-// typeOf ignores case, as some origins do.
+// foldType ignores case, as some origins do. One that compares in upper case takes "joın" for "join".
+func foldType(name string) string { return strings.ToLower(strings.ToUpper(name)) }
+
 func (r *socketRules) typeOf(claimed string) *messageType {
-	return cmp.Or(r.types[strings.ToLower(claimed)], r.types[otherType])
+	return cmp.Or(r.types[foldType(claimed)], r.types[otherType])
 }
 
 // guarding gives nil unless a request is for a guarded route, as sent or as a server would resolve it.
 func (r *socketRules) guarding(q *request) *socketRules {
-	if r == nil || len(r.Sites) > 0 && !slices.Contains(r.Sites, q.site.name) {
+	if r == nil || len(r.Sites) > 0 && !slices.Contains(r.Sites, q.site.name) || firstRoute(r.Routes, &match.Request{Event: &q.event}) < 0 {
 		return nil
 	}
-	literal, resolved := classify.Readings(q.event.Path)
-	for _, route := range r.Routes {
-		if classify.MatchPattern(route, resolved) || classify.MatchPattern(route, literal) {
-			return r
-		}
-	}
-	return nil
+	return r
 }
 
 func (g *Gate) webSocketStats() WebSocketStats {

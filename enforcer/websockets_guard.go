@@ -28,6 +28,8 @@ const (
 	malformedWeight = 10
 	// messageFactor multiplies a challenge's allowance for messages, which lets a call that has begun go on.
 	messageFactor = 5
+	// maxHeartbeatBytes has room for "ping" and for Socket.IO's "3".
+	maxHeartbeatBytes = 8
 )
 
 // socketGuard is what a handler reads a guarded socket through. It runs in the handler's goroutine, and never reads ahead.
@@ -46,7 +48,9 @@ type socketGuard struct {
 	unread atomic.Pointer[socket.Ending]
 
 	// reading says that the handler waits for the client, and overdue that a missed deadline has been counted.
-	reading, joined, overdue atomic.Bool
+	reading, overdue atomic.Bool
+	// askedToJoin says that a join has come, and joined that one has passed.
+	askedToJoin, joined atomic.Bool
 	// joinDelay is how long after the opening a join was told to wait, through no fault of the client's.
 	joinDelay atomic.Int64
 }
@@ -122,8 +126,12 @@ func (s *socketGuard) passes(message *socket.Message) (passes bool) {
 
 	ruling := g.decisions.Match(&m, q.policy.exemptions)
 	v := s.judge(&q, &m, &ruling)
+	// Without their heartbeats all sockets would drop, and come back at once to an origin that is in trouble.
+	if reading.Type != "" || len(message.Payload) > maxHeartbeatBytes {
+		g.heedBreakers(&q, &v)
+	}
 	var fault *MessageError
-	if g.heedBreakers(&q, &v); !v.refuses() {
+	if !v.refuses() {
 		fault = s.check(&q, message, &reading, unreadable)
 	}
 	switch {
@@ -136,6 +144,9 @@ func (s *socketGuard) passes(message *socket.Message) (passes bool) {
 	case fault.Instead != nil:
 		prefix := message.Payload[:len(message.Payload)-len(reading.Body)]
 		message.Payload, fault = slices.Concat(prefix, fault.Instead), nil
+	}
+	if kind.joins {
+		s.askedToJoin.Store(true)
 	}
 	if kind.joins && (v.outcome == schemas.GateCrowded || v.outcome == schemas.GateCircuitOpen) {
 		s.joinDelay.Store(int64(q.now.Sub(s.opening.now) + v.count.RetryAfter))
@@ -203,36 +214,27 @@ func (g *Gate) messageRate(q *request, rule *match.Rule, perMinute float64) limi
 }
 
 // check gives what is wrong with a message's content, and counts it.
-func (s *socketGuard) check(q *request, message *socket.Message, reading *socket.Reading, unreadable error) (fault *MessageError) {
-	switch e := &q.event; {
-	case errors.Is(unreadable, socket.ErrAmbiguous), unreadable != nil && !s.rules.AllowOpaque:
-		fault = &MessageError{Cause: unreadable.Error()}
-	case s.rules.Checker == nil, s.rules.SocketIO && len(reading.Body) == 0:
-	default:
-		fault = s.ask(Message{
-			Type: e.MessageType, Binary: message.Op == ws.OpBinary, Data: reading.Body,
-			Site: q.site.name, User: e.User, Device: e.Device, Tenant: e.Tenant, Tier: e.Tier,
-		})
-	}
-	if fault != nil {
-		s.gate.sockets.count(&s.gate.sockets.faults, fault.Cause)
-	}
-	return fault
-}
-
-// ask keeps neither the text of a checker's own error nor the value of its panic, which might quote the message.
-func (s *socketGuard) ask(m Message) *MessageError {
+// It keeps neither the text of a checker's own error nor the value of its panic, which might quote the message.
+func (s *socketGuard) check(q *request, message *socket.Message, reading *socket.Reading, unreadable error) *MessageError {
 	defer func() {
 		if cause := recover(); cause != nil {
 			s.gate.counters.panics.Add(1)
 			s.gate.warn(panicked, "cause", fmt.Sprintf("a %T from the message checker", cause), "stack", string(debug.Stack()))
 		}
 	}()
-	err := s.rules.Checker.CheckMessage(m)
-	if fault, ok := errors.AsType[*MessageError](err); ok || err == nil {
-		return fault
+	e := &q.event
+	err := s.rules.examine(Message{
+		Type: e.MessageType, Binary: message.Op == ws.OpBinary, Data: reading.Body,
+		Site: q.site.name, User: e.User, Device: e.Device, Tenant: e.Tenant, Tier: e.Tier,
+	}, unreadable)
+	fault, ok := errors.AsType[*MessageError](err)
+	if err != nil && !ok {
+		fault = &MessageError{Cause: otherType}
 	}
-	return &MessageError{Cause: otherType}
+	if fault != nil {
+		s.gate.sockets.count(&s.gate.sockets.faults, fault.Cause)
+	}
+	return fault
 }
 
 func (s *socketGuard) report(q *request, kind *messageType, v *verdict) {

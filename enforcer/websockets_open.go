@@ -41,10 +41,14 @@ func (x *exchange) guardSocket(r *http.Request, next http.Handler) (handler http
 	handler = next
 	defer x.gate.failOpen()
 	guarded := x.policy.sockets.guarding(&x.request) != nil
+	enforced := guarded && x.site.ceiling > schemas.Allow
 	switch {
-	case extendedConnect && guarded && x.site.ceiling > schemas.Allow:
+	case enforced && extendedConnect:
 		return turnAway(http.StatusHTTPVersionNotSupported, "WebSockets on this route need HTTP/1.1.")
-	case len(x.event.Path) > maxEventText && guarded && x.site.ceiling > schemas.Allow:
+	case enforced && r.ContentLength != 0 && strings.Contains(strings.ToLower(first(r.Header, "Upgrade")), "websocket"):
+		// A proxy would pass the body on unread, and servers take what follows a handshake's header for frames.
+		return turnAway(http.StatusBadRequest, "A WebSocket's handshake may have no body.")
+	case enforced && len(x.event.Path) > maxEventText:
 		// Each message is matched by the path, and cut short it would dodge the routes.
 		return turnAway(http.StatusRequestURITooLong, "A WebSocket's path may have 4,096 bytes.")
 	case extendedConnect:
@@ -58,6 +62,25 @@ func (x *exchange) guardSocket(r *http.Request, next http.Handler) (handler http
 			return func() (net.Conn, *bufio.ReadWriter, error) { return x.hijack(hijack, guarded) }
 		}}), r)
 	})
+}
+
+// exposeHijack keeps a handler from reaching the connection past the gate, as it would by unwrapping
+// a writer of an outer middleware that has no Hijack of its own.
+func exposeHijack(w http.ResponseWriter, r *http.Request) http.ResponseWriter {
+	if _, exposed := w.(http.Hijacker); exposed || len(r.Header["Upgrade"]) == 0 {
+		return w
+	}
+	return unwrappingWriter{w}
+}
+
+type unwrappingWriter struct{ http.ResponseWriter }
+
+func (w unwrappingWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+func (w unwrappingWriter) Flush() { _ = http.NewResponseController(w.ResponseWriter).Flush() }
+
+func (w unwrappingWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	return http.NewResponseController(w.ResponseWriter).Hijack()
 }
 
 func turnAway(status int, text string) http.Handler {

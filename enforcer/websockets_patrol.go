@@ -154,8 +154,8 @@ func (s *socketGuard) patrol(q *request, m *match.Request, spared bool) {
 		return
 	}
 	switch {
-	case !spared && why == endIdle:
-		// Silence is no evidence.
+	case !spared && (why == endIdle || why == endNoJoin && s.askedToJoin.Load()):
+		// Silence is no evidence, and a join that did not pass has been judged already.
 		s.close(q, why)
 	case !spared:
 		s.closeFor(q, rules, why, schemas.GateStalled)

@@ -20,6 +20,11 @@ import (
 	"github.com/levee/levee/schemas"
 )
 
+// outerWriter is that of a logging middleware, which leaves the rest to [http.ResponseController].
+type outerWriter struct{ http.ResponseWriter }
+
+func (w outerWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
 func TestTheSocketGuardWorksUnderEveryLibrary(t *testing.T) {
 	under := func(handler http.HandlerFunc) func(*rig) string {
 		return func(r *rig) string { return r.serve(r.Middleware(handler), Server{}) }
@@ -27,6 +32,12 @@ func TestTheSocketGuardWorksUnderEveryLibrary(t *testing.T) {
 	for name, serve := range map[string]func(*rig) string{
 		"the proxy": func(r *rig) string { return r.proxyTo(echoMessages, Server{}) },
 		"gorilla":   under(echoMessages),
+		"the proxy, inside a writer that only unwraps": func(r *rig) string {
+			origin := httptest.NewServer(http.HandlerFunc(echoMessages))
+			r.t.Cleanup(origin.Close)
+			proxy, _ := r.Proxy(origin.URL)
+			return r.serve(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) { proxy.ServeHTTP(outerWriter{w}, request) }), Server{})
+		},
 		"coder": under(func(w http.ResponseWriter, r *http.Request) {
 			conn, _ := coder.Accept(w, r, &coder.AcceptOptions{CompressionMode: coder.CompressionContextTakeover})
 			defer conn.CloseNow() //nolint:errcheck // The gate may have closed it.
@@ -85,6 +96,9 @@ func TestOnlyQuotasOnMessageTypesCountMessages(t *testing.T) {
 		`"backoff_base_ms":1000,"backoff_cap_ms":1200000,"quota_reset_at":"2026-05-04T11:00:00Z","reference":"`
 	if !strings.HasPrefix(reply, want) {
 		t.Errorf("the reply is %s", reply)
+	}
+	if reply := c.raw(clientFrame(ws.OpText, true, `{"type":"joın"}`)).next(); !strings.HasPrefix(reply, want) {
+		t.Errorf("a join in another case got %s", reply)
 	}
 	call(t, address, suspect, "/ws").want(aCandidate, "rate_limited")
 	if status := call(t, address, suspect, "/ws").handshake.StatusCode; status != http.StatusTooManyRequests {
@@ -200,6 +214,47 @@ func TestSocketsHaveDeadlinesToJoinAndToFinishAMessage(t *testing.T) {
 	r.advance(time.Hour)
 	r.patrol()
 	joined.want(aCandidate, "echo")
+}
+
+func TestOnlyASocketThatNeverAskedToJoinHasStalled(t *testing.T) {
+	r := newRig(t, guarding(func(w *WebSockets) {
+		w.Join, w.Checker = []string{"join"}, checkerFunc(func(Message) error { return &MessageError{Cause: "rule_error", Blameless: true} })
+	}))
+	address := r.proxyTo(echoMessages, Server{})
+	call(t, address, "192.0.2.1", "/ws").want(aJoin, "withheld rule_error")
+	call(t, address, "192.0.2.2", "/ws").want(aCandidate, "withheld rule_error")
+	r.advance(10 * time.Second)
+	r.awaitClosing("no_join", 2)
+	eventually(t, "the sockets are gone", func() bool { return r.Stats().WebSockets.Open == 0 })
+	var stalled []string
+	for _, e := range r.reported() {
+		if e.Gate == schemas.GateStalled {
+			stalled = append(stalled, e.Client.String())
+		}
+	}
+	if !slices.Equal(stalled, []string{"192.0.2.2"}) {
+		t.Errorf("stalled were %v", stalled)
+	}
+}
+
+func TestNoFramePassesInAHandshakesBody(t *testing.T) {
+	r := newRig(t, guarding())
+	address := r.proxyTo(func(w http.ResponseWriter, _ *http.Request) {
+		conn, buffered, _ := http.NewResponseController(w).Hijack()
+		defer conn.Close()
+		if data, err := wsutil.ReadClientMessage(buffered, nil); err == nil {
+			t.Errorf("the origin read %s", data[0].Payload)
+		}
+	}, Server{})
+	frame := string(clientFrame(ws.OpText, true, aJoin))
+	if status := call(t, address, suspect, "/ws", "Content-Length", fmt.Sprint(len(frame)), "Early", frame).handshake.StatusCode; status != http.StatusBadRequest {
+		t.Errorf("a handshake with a body got %d", status)
+	}
+	// Java's client offers HTTP/2 with every request.
+	request, w := newRequest(suspect, "POST /ws", "Upgrade", "h2c"), httptest.NewRecorder()
+	request.ContentLength = 1
+	r.Middleware(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})).ServeHTTP(w, request)
+	r.expect("a form that offers HTTP/2", w, http.StatusOK)
 }
 
 func TestAbuseClosesASocketWithAFittingCode(t *testing.T) {
@@ -367,6 +422,7 @@ func TestAnOpenBreakerHoldsBackJoinsAndClosesIdleSocketsSooner(t *testing.T) {
 	r.awaitClosing("idle", 1)
 	idle.wantNext("closed 1001 idle")
 	beating.raw(clientFrame(ws.OpPing, true, "beat")).wantNext("beat")
+	beating.want(aCandidate, "circuit_open").want(`{"text":"without a type"}`, "circuit_open").want("ping", "echo")
 }
 
 func TestAnOpenSocketMeetsAFeedAtItsNextMessage(t *testing.T) {

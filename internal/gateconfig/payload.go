@@ -20,7 +20,7 @@ func CheckPayload(settings *config.Config, path string) error {
 // MessageRehearsal gives what [enforcer.Policy.RehearseMessage] needs of the settings, and reads no key.
 func MessageRehearsal(settings *config.Config) (policy enforcer.Policy, err error) {
 	policy.Sites, policy.Quotas = sitesAndQuotas(settings)
-	policy.WebSockets = webSockets(&settings.Gate.WebSockets)
+	policy.WebSockets, policy.Breakers = webSockets(&settings.Gate.WebSockets), breakers(settings.Gate.Breakers)
 	err = addPayloadChecks(&policy.WebSockets, &settings.Gate.WebSockets.Checks)
 	return policy, err
 }

@@ -44,6 +44,16 @@ func TestThePayloadPagesExampleWorks(t *testing.T) {
 	}
 }
 
+func TestARehearsalKnowsTheTypesOfBreakers(t *testing.T) {
+	policy, err := MessageRehearsal(parse(t, "gate: {websockets: {routes: [/ws]}, breakers: [{name: invites, message_types: [invite]}]}"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if kind, err := policy.RehearseMessage(enforcer.Message{Data: []byte(`{"type":"invite"}`)}); kind != "invite" || err != nil {
+		t.Errorf("got %q and %v", kind, err)
+	}
+}
+
 // echoingSocket gives a function that sends a message on one socket through the gate, and returns the answer.
 func echoingSocket(t *testing.T, gate *enforcer.Gate) func(string) string {
 	server := httptest.NewServer(gate.Middleware(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -101,6 +101,9 @@ func find(value []byte, path []string) (name string, err error) {
 		}
 		return strings.TrimSpace(found), nil
 	case float64:
+		if found == 0 {
+			return "0", nil // So is -0.
+		}
 		return strconv.FormatFloat(found, 'f', -1, 64), nil
 	case nil:
 		return "", nil

@@ -11,7 +11,7 @@ func TestTypesAreReadAsAnyOriginMight(t *testing.T) {
 		"type": {
 			`{"type":"join"}`: "join", " {\r\n\"a\":{\"type\":\"x\"},\t\"type\" : \"join\"}\n": "join",
 			`{"\u0074ype":"j\u006fin"}`: "join", `{"TYPE":" join "}`: "join", `{"type\u0000x":"join"}`: "join",
-			`{"type":2.0}`: "2", `{"type":null}`: "", `{"a":1e999}`: "", `"join"`: "", `ping`: "", ``: "",
+			`{"type":2.0}`: "2", `{"type":-0}`: "0", `{"type":null}`: "", `{"a":1e999}`: "", `"join"`: "", `ping`: "", ``: "",
 			`{"type":"candidate","type":"join"}`: ambiguous, `{"type":"candidate","Typ\u0065":"join"}`: ambiguous,
 			`{"type":null,"type":"join"}`: ambiguous, `{"type":["join"]}`: ambiguous, `{"type":"join\u0000"}`: ambiguous,
 			`[{"type":"join"}]`: opaque, `{"type":"candidate"}{"type":"join"}`: opaque, `{"type":"join","a":NaN}`: opaque,
