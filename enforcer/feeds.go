@@ -256,11 +256,11 @@ func (g *Gate) consultFeeds(q *request, ruling *match.Ruling, v *verdict) (refus
 	return refused
 }
 
-// listedFor is what is left of an entry. One that does not expire may be gone from the next list.
+// listedFor is what is left of an entry, up to a day. Any may be gone from the next list.
 func listedFor(entry feeds.Entry, now time.Time) time.Duration {
-	const unknown = time.Hour
+	const unknown, longest = time.Hour, 24 * time.Hour
 	if entry.Expires.IsZero() {
 		return unknown
 	}
-	return entry.Expires.Sub(now)
+	return min(entry.Expires.Sub(now), longest)
 }

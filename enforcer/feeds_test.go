@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	scoredList = "ip,score,expires\n203.0.113.0/24,80,\n192.0.2.1,100,2026-05-04T10:10:00Z\n192.0.2.79,79,\n192.0.2.49,49,\n198.51.100.0/24,100,\n10.0.0.0/8,100,\n"
+	scoredList = "ip,score,expires\n203.0.113.0/24,80,\n192.0.2.1,100,2026-05-04T10:10:00Z\n192.0.2.79,79,\n192.0.2.49,49,\n198.51.100.0/24,100,\n192.0.2.222,100,2099-01-01\n10.0.0.0/8,100,\n"
 	doubtful   = "192.0.2.79"
 )
 
@@ -31,6 +31,13 @@ func feedRig(t *testing.T, feed Feed, changes ...func(*Options)) *rig {
 	r := newRig(t, append([]func(*Options){func(o *Options) { o.Policy.Feeds = []Feed{feed} }}, changes...)...)
 	eventually(t, "the feed is in use", func() bool { return r.Stats().Feeds[0].InUse })
 	return r
+}
+
+func TestAListedClientIsToldToWaitADayAtMost(t *testing.T) {
+	r := feedRig(t, Feed{})
+	if wait := bodyOf(t, r.expect("listed for years", r.via("192.0.2.222", "GET /"), 403))["retry_after_ms"]; wait != 86400e3 {
+		t.Errorf("it is told to wait %v ms", wait)
+	}
 }
 
 func TestAListedClientGets403UntilItsEntryEnds(t *testing.T) {

@@ -59,7 +59,7 @@ fallbacks that it points to must be there too.`,
 			} else if err != nil {
 				return err
 			}
-			if err := errors.Join(gateconfig.CheckPayload(&settings, path), gateconfig.CheckFallbacks(&settings, path)); err != nil {
+			if err := errors.Join(gateconfig.CheckPayload(&settings, path), gateconfig.CheckFallbacks(&settings, path), gateconfig.CheckFeeds(&settings, path)); err != nil {
 				return fmt.Errorf("%s is not valid:\n%w", path, err)
 			}
 			if err := useClickHouse(&settings, ""); err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -32,7 +33,10 @@ The exit status is 1 if a gate would refuse one of them whole.`,
 			if err != nil {
 				return err
 			}
-			chosen := chooseFeeds(settings.Gate.Feeds, args)
+			chosen, err := chooseFeeds(settings.Gate.Feeds, args)
+			if err != nil {
+				return err
+			}
 			if len(chosen) == 0 {
 				return usageErrorf("name a file or a URL, or with --config a file that has gate.feeds")
 			}
@@ -60,20 +64,26 @@ The exit status is 1 if a gate would refuse one of them whole.`,
 	return cmd
 }
 
-func chooseFeeds(configured []config.Feed, names []string) (chosen []config.Feed) {
+func chooseFeeds(configured []config.Feed, names []string) (chosen []config.Feed, err error) {
 	if len(names) == 0 {
-		return configured
+		return configured, nil
 	}
 	for _, name := range names {
 		if i := slices.IndexFunc(configured, func(f config.Feed) bool { return f.Name == name }); i >= 0 {
 			chosen = append(chosen, configured[i])
 		} else if strings.Contains(name, "://") {
 			chosen = append(chosen, config.Feed{Name: (&feeds.Source{URL: name}).Shown(), URL: name})
+		} else if _, err := os.Stat(name); errors.Is(err, os.ErrNotExist) && len(configured) > 0 {
+			var known []string
+			for i := range configured {
+				known = append(known, configured[i].Name)
+			}
+			return nil, fmt.Errorf("no feed is named %.200q, and no file; the config has %s", name, strings.Join(known, ", "))
 		} else {
 			chosen = append(chosen, config.Feed{Name: name, File: name})
 		}
 	}
-	return chosen
+	return chosen, nil
 }
 
 func effectOf(f *config.Feed, score int) string {

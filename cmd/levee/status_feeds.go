@@ -35,6 +35,10 @@ func feedLabel(f *admin.Feed, now time.Time) string {
 // listings tells what the feeds say of an address.
 func (s *screen) listings(x *admin.Explanation) {
 	stopped := x.Refusal != nil && x.Refusal.Listed
+	spared := x.Exempt != ""
+	for i := range x.Decisions {
+		spared = spared || x.Decisions[i].Action == schemas.Allow
+	}
 	for _, e := range x.Feeds {
 		until, effect := "", "calls for a "+e.Step.String()
 		if !e.Expires.IsZero() {
@@ -43,6 +47,8 @@ func (s *screen) listings(x *admin.Explanation) {
 		switch {
 		case !e.Suspect:
 			effect = "is too low to matter"
+		case spared:
+			effect = "has no effect while the address is let in"
 		case e.Step == schemas.Ban:
 			effect = "blocks"
 		case e.Step == schemas.Allow:
@@ -54,10 +60,7 @@ func (s *screen) listings(x *admin.Explanation) {
 		stopped = stopped || e.Step > schemas.Allow && !e.Observe
 		s.line("", "The feed %s lists %s%s with the score %d, which %s.", e.Feed, e.Entry, until, e.Score, effect)
 	}
-	for i := range x.Decisions {
-		stopped = stopped && x.Decisions[i].Action != schemas.Allow
-	}
-	if stopped && x.Exempt == "" {
+	if stopped && !spared {
 		s.line("", "To let it in for a day: levee unban %s", x.Subject)
 	}
 }

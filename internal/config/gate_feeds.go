@@ -101,6 +101,8 @@ func (d *decoder) checkFeedSource(f *Feed, key string) {
 	source := f.Source()
 	if target, err := url.Parse(f.URL); err == nil && target.User != nil {
 		d.report(key+".url", "a password cannot be written here; use secret_url with {env: NAME} or {file: PATH}")
+	} else if strings.Contains(f.File, "https:/") || strings.Contains(f.File, "http:/") {
+		d.report(key+".file", "is a URL; put it under url")
 	} else if sources != 1 {
 		d.report(key, "needs exactly one of url, secret_url and file")
 	} else if err := source.Check(); err != nil && !unread {

@@ -304,7 +304,7 @@ func TestAListThatLosesItsScoresWaitsForAPerson(t *testing.T) {
 	r := newRig(t)
 	check(t, r.publish("ip,score\n192.0.2.1,10\n"))
 	for range 2 {
-		wantError(t, r.publish("ip,level\n192.0.2.1,low\n"), "lost its scores")
+		wantError(t, r.publish("ip,grade\n192.0.2.1,low\n"), "lost its scores")
 		r.clock = r.clock.Add(settleTime)
 	}
 	check(t, r.Refresh(t.Context(), true))

@@ -37,6 +37,22 @@ var usualNames = [...][]string{
 	listField:    {"entries", "data", "items", "results", "addresses", "ips", "prefixes", "indicators", "blocklist", "blacklist"},
 }
 
+// ratingNames hold a verdict that is often in words, such as "allow" or "low".
+var ratingNames = []string{
+	"action", "verdict", "decision", "disposition", "classification", "severity", "level", "risklevel", "threatlevel", "rating", "reputation", "priority",
+}
+
+// errorNames are keys of the objects in which APIs say that they failed.
+var errorNames = []string{"error", "errors", "errorcode", "errormessage", "message", "msg", "detail", "status", "statuscode", "code", "success"}
+
+// known gives a name as one of these lists has it, or else nothing. It can therefore be shown.
+func known(names []string, name string) string {
+	if i := slices.Index(names, folded(name)); i >= 0 {
+		return names[i]
+	}
+	return ""
+}
+
 func (l *Layout) names() [otherField]string {
 	return [...]string{l.Address, l.ScoreField, l.Expires, l.List}
 }

@@ -100,6 +100,9 @@ type parser struct {
 	// numbered counts the records that may have a score in a field that is not read, and numberedIn says how to name that.
 	numbered   int
 	numberedIn string
+	// rated counts those with a field that is not read and has one of the ratingNames, which is ratedIn.
+	rated   int
+	ratedIn string
 }
 
 // mayBeScore is asked of the fields that are not read. Were one the score, its harmless entries would all block.
@@ -202,6 +205,9 @@ func (p *parser) finish() error {
 		return errors.New("its scores seem to run from 0 to 1; set fields.max_score to 1, or to 100")
 	case p.allBlock() && p.numbered*badOneIn > p.good:
 		return fmt.Errorf("its entries have a number that may be their score; set fields.score to %s if it is, or else give the feed a score", p.numberedIn)
+	case p.allBlock() && p.rated*badOneIn > p.good:
+		return fmt.Errorf("its entries are rated under %q, which is not read, so the harmless ones would block too; "+
+			"set fields.score if that holds numbers, or else give the feed a score, which every entry then has", p.ratedIn)
 	}
 	if l.Scored = p.scored; p.allBlock() {
 		l.leastScore = MaxScore

@@ -1,6 +1,7 @@
 package feeds
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,12 +16,16 @@ type jsonReader struct {
 	in *json.Decoder
 	// at counts the entries.
 	at int
+	// complaint is the key among the errorNames of an object outside any list.
+	complaint string
 }
 
 // object is what one JSON object held.
 type object struct {
 	record
 	hasAddress, hasList, isMetadata, isNumbered bool
+	// rating and complaint are its keys among the ratingNames and the errorNames.
+	rating, complaint string
 }
 
 // readJSON reads a list of addresses or of objects, an object that holds such a list, or an object on each line.
@@ -35,6 +40,10 @@ func (p *parser) readJSON(text string) (err error) {
 		return fmt.Errorf("its JSON is malformed near line %d", 1+strings.Count(text[:r.in.InputOffset()], "\n"))
 	} else if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return errCutShort
+	}
+	// An error may name the caller's address, and would pass for a list of one.
+	if err == nil && r.at == 1 && r.complaint != "" {
+		return fmt.Errorf("it is a single object with the key %q, as an error is, and no list", r.complaint)
 	}
 	return err
 }
@@ -56,6 +65,12 @@ func (r *jsonReader) readItem(top bool) error {
 	}
 	if r.at++; o.isNumbered {
 		r.numbered, r.numberedIn = r.numbered+1, "its name"
+	}
+	if o.rating != "" {
+		r.rated, r.ratedIn = r.rated+1, o.rating
+	}
+	if top {
+		r.complaint = o.complaint
 	}
 	return r.add(r.at, &o.record)
 }
@@ -92,6 +107,12 @@ func (r *jsonReader) readObject(o *object, path string, top bool) error {
 		default:
 			// Spamhaus ends its lines with such a one.
 			o.isMetadata = o.isMetadata || name == "type" && value == "metadata"
+			if value != nil && r.allBlock() {
+				o.rating = cmp.Or(o.rating, known(ratingNames, name))
+			}
+			if value != nil && r.at == 0 {
+				o.complaint = cmp.Or(o.complaint, known(errorNames, name))
+			}
 			err = r.pass(value, &o.isNumbered)
 		}
 		if err != nil {

@@ -1,6 +1,7 @@
 package feeds
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -25,6 +26,8 @@ type columns struct {
 	index     [listField]int
 	// plain says that only a line's first word is read. There is then a separator only if the first entry had more.
 	plain bool
+	// rating is the header's name that is among the ratingNames, if any.
+	rating string
 }
 
 // readTable reads plain lists and CSV.
@@ -83,7 +86,9 @@ func (t *table) readLine(at int, line string) (err error) {
 		return nil
 	}
 	if t.allBlock() && t.columns.separator != 0 {
-		t.seekScore(line)
+		if t.seekScore(line); t.columns.rating != "" {
+			t.rated, t.ratedIn = t.rated+1, t.columns.rating
+		}
 	}
 	if t.columns.plain {
 		return t.add(at, &record{addressField: firstWord(line)})
@@ -181,6 +186,7 @@ func (t *table) named(header string, separator rune) *columns {
 		if f := t.layout.fieldOf(name); f < listField && c.index[f] < 0 {
 			c.index[f] = i
 		}
+		c.rating = cmp.Or(c.rating, known(ratingNames, name))
 	}
 	names := t.layout.names()
 	for f := range c.index {
@@ -254,7 +260,11 @@ func (t *table) guess(row string, separator rune) (*columns, error) {
 	}
 	if len(t.above) > 0 {
 		// A header may name the other fields in the usual way, and the address in its own.
-		byName := t.named(t.above[len(t.above)-1], separator)
+		header := t.above[len(t.above)-1]
+		byName := t.named(header, separator)
+		if !t.isComment(header) {
+			c.rating = byName.rating
+		}
 		c.index[scoreField], c.index[expiresField] = byName.index[scoreField], byName.index[expiresField]
 	}
 	return c, nil

@@ -145,7 +145,14 @@ func TestAnAbsurdListIsRefusedWithoutBeingQuoted(t *testing.T) {
 	}{
 		{text: "\n<!DOCTYPE html>\n192.0.2.1\n", want: "web page"},
 		{text: "Key SECRET is not valid from 192.0.2.1 today\n", want: "holds no address, and line 1"},
-		{text: `{"errors":[{"detail":"SECRET"}]}`, want: "entry 1 has no address"},
+		{text: `{"hints":[{"detail":"SECRET"}]}`, want: "entry 1 has no address"},
+		{text: `{"errors":[{"detail":"SECRET"}]}`, want: "as an error is"},
+		{text: `{"error":"SECRET","ip":"198.51.100.7"}`, want: `the key "error", as an error is`},
+		{text: `{"ip":"198.51.100.7","Message":"SECRET"}`, layout: Layout{Score: 90}, want: "as an error is"},
+		{text: "ip,action\n192.0.2.1,allow\n192.0.2.2,block\n", want: `rated under "action"`},
+		{text: "# IP;Severity\n192.0.2.1;low\n", want: `rated under "severity"`},
+		{text: "source,Threat Level\n192.0.2.1,low\n", want: `rated under "threatlevel"`},
+		{text: `[{"ip":"192.0.2.1","verdict":"SECRET"}]`, want: `rated under "verdict"`},
 		{text: `{"data":[{"ip":"192.0.2.1"},`, want: "cut short"},
 		{text: `{"data":["192.0.2.1"`, want: "cut short"},
 		{text: "[\"192.0.2.1\",\nSECRET]", want: "malformed near line"},
@@ -180,6 +187,21 @@ func TestAnAbsurdListIsRefusedWithoutBeingQuoted(t *testing.T) {
 		if _, err := Parse([]byte(c.text), c.layout, start); err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "SECRET") {
 			t.Errorf("%.60q gives %v, want %q", c.text, err, c.want)
 		}
+	}
+}
+
+func TestAListIsNotTakenForAnErrorOrForRated(t *testing.T) {
+	for _, text := range []string{
+		`{"ip":"192.0.2.1"}`, `{"ip":"192.0.2.1","error":null}`, `{"status":"ok","level":"all","data":["192.0.2.1"]}`, `[{"ip":"192.0.2.1","message":"scans"}]`,
+		`{"ip":"192.0.2.1","message":"scans"}` + "\n" + `{"ip":"192.0.2.1","message":"spam"}`,
+		"# The first level\n192.0.2.1 scans daily\n", "ip,action,score\n192.0.2.1,block,100\n",
+	} {
+		if got := spell(mustParse(t, text)); got != "192.0.2.1=100" {
+			t.Errorf("%q gives %s", text, got)
+		}
+	}
+	if list, err := Parse([]byte("ip,action\n192.0.2.1,block\n"), Layout{Score: 90}, start); err != nil || spell(list) != "192.0.2.1=90" {
+		t.Errorf("with the feed's own score: %v", err)
 	}
 }
 

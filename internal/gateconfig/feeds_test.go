@@ -42,6 +42,7 @@ func TestMistakesInAFeed(t *testing.T) {
 		"url: 'https://me:SECRET@feeds.example'":           "use secret_url",
 		"url: 'https://feeds.example', header: Key":        "a token as its value",
 		"url: 'https://feeds.example', tls: {cert: a.pem}": "go together",
+		"file: 'https://feeds.example/?key=SECRET'":        "put it under url",
 		"file: a, suspect_score: 80":                       "below block_score",
 		"file: a, suspect_step: limit":                     "required with suspect_step",
 		"file: a, max_age: 5m":                             "longer than every",
