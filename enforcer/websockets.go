@@ -46,7 +46,7 @@ type WebSockets struct {
 type WebSocketStats struct {
 	// Open counts all WebSockets, and Guarded those on guarded routes.
 	Open, Guarded int
-	// Messages counts by type and outcome, for the types of the present policy.
+	// Messages counts by type and outcome, for the types of the present policy. One that is dropped without blame is "withheld".
 	Messages map[string]map[schemas.GateOutcome]uint64
 	// Faults counts the messages that failed a check, by cause, whether or not they were refused.
 	Faults map[string]uint64
@@ -77,7 +77,19 @@ type messageType struct {
 	name  string
 	joins bool
 	// counts outlive a reload.
-	counts *[len(outcomes)]atomic.Uint64
+	counts *messageCounts
+}
+
+// withheld is an outcome only in the counts. An event has such a message as allowed, since it is no evidence.
+const withheld schemas.GateOutcome = "withheld"
+
+var messageOutcomes = append(outcomes[:], withheld)
+
+// messageCounts has a count for each of messageOutcomes.
+type messageCounts [len(outcomes) + 1]atomic.Uint64
+
+func (t *messageType) count(outcome schemas.GateOutcome) {
+	t.counts[max(slices.Index(messageOutcomes, outcome), 0)].Add(1)
 }
 
 func (p *policy) useWebSockets(from *Policy, old *policy) error {
@@ -148,7 +160,7 @@ func (r *socketRules) useTypes(from *Policy) error {
 		case !messageTypePattern.MatchString(name) || name != strings.TrimSpace(name):
 			return fmt.Errorf("the message type %.80q must have 1 to 64 printable characters, and no space at either end", name)
 		case known == nil:
-			r.types[foldType(name)] = &messageType{name: name, joins: slices.Contains(r.Join, name), counts: new([len(outcomes)]atomic.Uint64)}
+			r.types[foldType(name)] = &messageType{name: name, joins: slices.Contains(r.Join, name), counts: new(messageCounts)}
 		case known.name != name:
 			return fmt.Errorf("the message types %q and %q differ only in case, which the gate ignores", known.name, name)
 		}
@@ -184,7 +196,7 @@ func (g *Gate) webSocketStats() WebSocketStats {
 		for _, t := range rules.types {
 			// The usual outcomes start at zero, so that their first rise shows in a graph.
 			s.Messages[t.name] = map[schemas.GateOutcome]uint64{schemas.GateAllowed: 0, schemas.GateOverQuota: 0, schemas.GateMalformed: 0}
-			for i, outcome := range outcomes {
+			for i, outcome := range messageOutcomes {
 				if count := t.counts[i].Load(); count > 0 {
 					s.Messages[t.name][outcome] = count
 				}

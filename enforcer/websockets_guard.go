@@ -30,6 +30,8 @@ const (
 	messageFactor = 5
 	// maxHeartbeatBytes has room for "ping" and for Socket.IO's "3".
 	maxHeartbeatBytes = 8
+	// maxOwnWait bounds how long a client can hold a socket without a join by using up its own quota.
+	maxOwnWait = 5 * time.Minute
 )
 
 // socketGuard is what a handler reads a guarded socket through. It runs in the handler's goroutine, and never reads ahead.
@@ -41,6 +43,9 @@ type socketGuard struct {
 	rules    *socketRules
 	pass     socketPass
 	patience socket.Budget
+	attached socket.Attachments
+	// waitedOnce says that the deadline to join has been put off for the client's own quota.
+	waitedOnce bool
 	// ready is what the handler has yet to read of a frame that passed.
 	ready []byte
 	// rest is set once the guard has stopped reading: for the fault in unread, or because the route is no longer guarded.
@@ -51,7 +56,7 @@ type socketGuard struct {
 	reading, overdue atomic.Bool
 	// askedToJoin says that a join has come, and joined that one has passed.
 	askedToJoin, joined atomic.Bool
-	// joinDelay is how long after the opening a join was told to wait, through no fault of the client's.
+	// joinDelay is how long after the opening a join was told to wait.
 	joinDelay atomic.Int64
 }
 
@@ -62,7 +67,7 @@ func (s *socketGuard) Read(p []byte) (int, error) {
 		if s.rest != nil {
 			return s.rest.Read(p)
 		}
-		m, err := s.frames.Next(s.rules.MaxMessageBytes)
+		m, err := s.frames.Next(s.attached.Room(s.rules.MaxMessageBytes))
 		switch fault, isFault := errors.AsType[*socket.Ending](err); {
 		case s.conn.Ended() != nil:
 		case isFault:
@@ -102,13 +107,21 @@ func (s *socketGuard) broke(fault *socket.Ending) {
 
 // closeFor closes the socket, and reports that as a message with an outcome.
 func (s *socketGuard) closeFor(q *request, rules *socketRules, why *socket.Ending, outcome schemas.GateOutcome) {
-	if s.close(q, why) {
-		s.report(q, rules.types[otherType], &verdict{outcome: outcome})
+	if !s.close(q, why) {
+		return
+	}
+	kind := rules.types[otherType]
+	// Detection hears of a missing join, but there was no message to count.
+	if s.report(q, kind, &verdict{outcome: outcome}); why != endNoJoin {
+		kind.count(outcome)
 	}
 }
 
 // passes judges a message, and may replace its payload. If the gate panics, the message passes.
 func (s *socketGuard) passes(message *socket.Message) (passes bool) {
+	if taken, passed := s.attached.Take(message); taken {
+		return passed
+	}
 	passes = true
 	defer s.gate.failOpen()
 	var q request
@@ -121,6 +134,7 @@ func (s *socketGuard) passes(message *socket.Message) (passes bool) {
 	}
 	s.rules = rules
 	reading, unreadable := rules.dialect.Read(message.Payload, message.Op == ws.OpBinary)
+	defer func() { s.attached.Expect(&reading, len(message.Payload), passes) }()
 	kind := rules.typeOf(reading.Type)
 	q.isMessage, q.event.Method, q.event.MessageType, q.event.RequestBytes = true, "", kind.name, int64(len(message.Payload))
 
@@ -147,9 +161,12 @@ func (s *socketGuard) passes(message *socket.Message) (passes bool) {
 	}
 	if kind.joins {
 		s.askedToJoin.Store(true)
+		s.putOffJoin(&q, &v)
 	}
-	if kind.joins && (v.outcome == schemas.GateCrowded || v.outcome == schemas.GateCircuitOpen) {
-		s.joinDelay.Store(int64(q.now.Sub(s.opening.now) + v.count.RetryAfter))
+	if fault != nil && fault.Blameless {
+		kind.count(withheld)
+	} else {
+		kind.count(v.outcome)
 	}
 	if s.report(&q, kind, &v); v.refuses() || fault != nil {
 		s.refuse(&q, &v, &reading, fault)
@@ -159,6 +176,19 @@ func (s *socketGuard) passes(message *socket.Message) (passes bool) {
 		s.joined.Store(true)
 	}
 	return true
+}
+
+// putOffJoin keeps a client that was told to wait from being closed for waiting.
+func (s *socketGuard) putOffJoin(q *request, v *verdict) {
+	wait := v.count.RetryAfter
+	switch {
+	case v.outcome == schemas.GateCrowded, v.outcome == schemas.GateCircuitOpen:
+	case (v.outcome == schemas.GateOverQuota || v.outcome == schemas.GateThrottled) && !s.waitedOnce:
+		s.waitedOnce, wait = true, min(wait, maxOwnWait)
+	default:
+		return
+	}
+	s.joinDelay.Store(max(s.joinDelay.Load(), int64(q.now.Sub(s.opening.now)+wait)))
 }
 
 // judge is [Gate.judge] for a message. What a decision allows in messages counts apart from requests, and for each client alone.
@@ -238,7 +268,6 @@ func (s *socketGuard) check(q *request, message *socket.Message, reading *socket
 }
 
 func (s *socketGuard) report(q *request, kind *messageType, v *verdict) {
-	kind.counts[max(slices.Index(outcomes[:], v.outcome), 0)].Add(1)
 	e := q.event
 	if s.gate.outbox == nil || !e.Client.IsValid() {
 		return
@@ -265,14 +294,14 @@ type messageRefusal struct {
 	RetryAfterMS int64  `json:"retry_after_ms,omitempty"`
 	*backoff
 	ChallengeURL string `json:"challenge_url,omitempty"`
-	Reference    string `json:"reference,omitempty"`
+	Reference    string `json:"reference"`
 }
 
 // refuse answers a message, and closes the socket of a client that is banned or will not listen.
 func (s *socketGuard) refuse(q *request, v *verdict, to *socket.Reading, fault *MessageError) {
 	body := messageRefusal{Type: socket.ErrorType, ErrorCode: "rate_limited", MessageType: q.event.MessageType}
 	if fault != nil {
-		body.Cause, body.Rule = fault.Cause, fault.Rule
+		body.Cause, body.Rule, body.Reference = fault.Cause, fault.Rule, s.gate.references.Make(q.event.Client, "")
 	} else {
 		body.Reference = s.gate.references.Make(q.event.Client, q.event.Decision)
 		body.RetryAfterMS = max(roundUp(v.count.RetryAfter, time.Millisecond), 1)

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -235,6 +236,60 @@ func TestOnlyASocketThatNeverAskedToJoinHasStalled(t *testing.T) {
 	if !slices.Equal(stalled, []string{"192.0.2.2"}) {
 		t.Errorf("stalled were %v", stalled)
 	}
+	for _, kind := range []string{"join", otherType} {
+		if counts := r.Stats().WebSockets.Messages[kind]; counts[withheld] != 1 || counts[schemas.GateAllowed]+counts[schemas.GateStalled] != 0 {
+			t.Errorf("the messages of the type %s count as %v", kind, counts)
+		}
+	}
+}
+
+func TestAJoinMayWaitOnceForItsOwnQuota(t *testing.T) {
+	for per, granted := range map[time.Duration]time.Duration{time.Minute: time.Minute, time.Hour: maxOwnWait} {
+		r := newRig(t, guarding(func(w *WebSockets) { w.Join = []string{"join"} }), withQuotas(Quota{Name: "joins", MessageTypes: []string{"join"}, Limit: 1, Per: per}))
+		address := r.proxyTo(echoMessages, Server{})
+		call(t, address, suspect, "/ws").want(aJoin, "echo")
+		patient, late := call(t, address, suspect, "/ws").want(aJoin, "rate_limited"), call(t, address, suspect, "/ws").want(aJoin, "rate_limited")
+		witness := call(t, address, suspect, "/ws").want(aCandidate, "echo")
+		r.advance(granted + 9*time.Second)
+		r.awaitClosing("no_join", 1)
+		witness.wantNext("closed 1008 no_join")
+		if per == granted {
+			patient.want(aJoin, "echo")
+		} else {
+			patient.want(aCandidate, "echo").Close()
+			eventually(t, "it is gone", func() bool { return r.Stats().WebSockets.Open == 2 })
+		}
+		late.want(aJoin, "rate_limited")
+		r.advance(time.Second)
+		r.awaitClosing("no_join", 2)
+		late.wantNext("closed 1008 no_join")
+	}
+}
+
+func TestASocketIOPacketAndItsAttachmentsAreOneMessage(t *testing.T) {
+	r := newRig(t, guarding(func(w *WebSockets) { w.SocketIO, w.MaxMessageBytes = true, 200 }),
+		withQuotas(Quota{Name: "chat", MessageTypes: []string{"chat"}, Limit: 1, Per: time.Hour}))
+	c := call(t, r.proxyTo(echoMessages, Server{}), suspect, "/ws")
+	const packet = `452-["chat",{"_placeholder":true,"num":0},{"_placeholder":true,"num":1}]`
+	data := clientFrame(ws.OpBinary, true, "\x00\xff")
+	refused := func(cause string) {
+		t.Helper()
+		if got := c.next(); !strings.Contains(got, cause) {
+			t.Fatalf("got %q, want a refusal as %s", got, cause)
+		}
+	}
+	c.want(packet, "echo").want("3", "echo").raw(data).wantNext("\x00\xff")
+	c.want("bAP8=", "echo").raw(data)
+	refused("opaque")
+	c.raw(clientFrame(ws.OpText, true, packet), data, data)
+	refused("rate_limited")
+	c.want("3", "echo")
+	if counts := r.Stats().WebSockets.Messages; counts["chat"][schemas.GateAllowed] != 1 || counts[otherType][schemas.GateAllowed] != 2 {
+		t.Errorf("the counts are %v", counts)
+	}
+	half := strings.Repeat("x", 100)
+	c.want(`462-7[]`, "echo").raw(clientFrame(ws.OpBinary, true, half)).wantNext(half)
+	c.raw(clientFrame(ws.OpBinary, true, half)).wantNext("closed 1009 too_big")
 }
 
 func TestNoFramePassesInAHandshakesBody(t *testing.T) {
@@ -333,9 +388,10 @@ func TestChecksRefuseMessagesAndNoContentLeaks(t *testing.T) {
 	r := newRig(t, guarding(func(w *WebSockets) { w.SocketIO, w.Checker = true, checker }), func(o *Options) { o.Logger = slog.New(slog.NewTextHandler(&log, nil)) })
 	c := call(t, r.proxyTo(echoMessages, Server{}), suspect, "/ws?token=canary", "X-User", "alice", "Origin", "https://rtc.example")
 	c.want("2", "echo").want(`42["canary"]`, "echo").want(`42["offer","canary panic"]`, "echo")
-	c.want(`42/rtc,7["offer","canary bad"]`, `42/rtc,["levee_error",{"type":"levee_error","error_code":"malformed","message_type":"offer","cause":"sdp"}]`)
-	c.want(`42["offer","canary private"]`, `42["levee_error",{"type":"levee_error","error_code":"withheld","message_type":"offer","cause":"candidate"}]`)
-	c.want(`42["offer","canary careless"]`, `42["levee_error",{"type":"levee_error","error_code":"malformed","message_type":"offer","cause":"other"}]`)
+	end := `,"reference":"` + r.references.Make(netip.MustParseAddr(suspect), "") + `"}]`
+	c.want(`42/rtc,7["offer","canary bad"]`, `42/rtc,["levee_error",{"type":"levee_error","error_code":"malformed","message_type":"offer","cause":"sdp"`+end)
+	c.want(`42["offer","canary private"]`, `42["levee_error",{"type":"levee_error","error_code":"withheld","message_type":"offer","cause":"candidate"`+end)
+	c.want(`42["offer","canary careless"]`, `42["levee_error",{"type":"levee_error","error_code":"malformed","message_type":"offer","cause":"other"`+end)
 	c.want(`427["offer","canary mixed"]`, `427["offer","alice"]`).want("canary\xff", "closed 1007 not_utf8")
 	eventually(t, "all is reported", func() bool { return strings.Contains(log.String(), "message checker") && r.Stats().EventsSent == 10 })
 

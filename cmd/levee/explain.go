@@ -105,7 +105,7 @@ func (s *screen) refusal(x *admin.Explanation) {
 	}
 	switch {
 	case r.Quota:
-		s.line("", "%s was refused by a quota or a cap on requests in flight, and by no decision. See gate.quotas in the config.", request)
+		s.line("", "%s was refused by a quota, a cap on requests in flight or a check of its message, and by no decision. See gate.quotas and gate.websockets in the config.", request)
 	case r.Listed:
 		s.line("", "%s met the address feed %s. See gate.feeds in the config.", request, cmp.Or(r.Feed, "of another gate"))
 	case r.Decision != nil:

@@ -36,6 +36,9 @@ type Reading struct {
 	// Body is the end of the message, after any prefix of Socket.IO's.
 	Body      []byte
 	namespace string
+	// isPacket tells Socket.IO's packets from Engine.IO's heartbeats. attachments is how many one announces.
+	isPacket    bool
+	attachments int
 }
 
 // Read finds a message's type. JSON counts in a binary message too, since many origins do not tell the two apart.
@@ -69,8 +72,12 @@ func readPacket(message []byte, binary bool) (r Reading, err error) {
 		return Reading{Body: message}, ErrOpaque
 	}
 	r.Body, r.namespace = message[len(prefix[0]):], string(prefix[2])
-	switch kind := string(prefix[1]); {
-	case len(r.Body) > 0 && !json.Valid(r.Body):
+	kind := string(prefix[1])
+	if r.isPacket = kind != ""; len(kind) > 1 && !binary {
+		r.attachments, _ = strconv.Atoi(kind[1 : len(kind)-1]) // The pattern has made sure.
+	}
+	switch {
+	case r.attachments > maxAttachments, len(r.Body) > 0 && !json.Valid(r.Body):
 		err = ErrOpaque
 	case kind == "0":
 		r.Type = "connect"

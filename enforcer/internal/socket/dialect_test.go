@@ -23,7 +23,7 @@ func TestTypesAreReadAsAnyOriginMight(t *testing.T) {
 		"socket.io": {
 			`42["join",{}]`: "join", `42/rtc,17["join"]`: "join", `451-["join",{"_placeholder":true,"num":0}]`: "join",
 			`40`: "connect", `40/rtc,{"token":"t"}`: "connect", `40/rtc`: "connect", `2`: "", `2probe`: "", `5`: "", `41`: "", `437["join"]`: "",
-			`421-["join"]`: opaque, `42 7["join"]`: opaque, `4٢["join"]`: opaque, `42[["join"]]`: ambiguous, `{"type":"join"}`: opaque,
+			`45257-["join"]`: opaque, `421-["join"]`: opaque, `42 7["join"]`: opaque, `4٢["join"]`: opaque, `42[["join"]]`: ambiguous, `{"type":"join"}`: opaque,
 			"42/" + strings.Repeat("n", 300) + `,["join"]`: opaque,
 		},
 	} {
