@@ -73,7 +73,7 @@ func checkPayloads(e env, path string, files []string, m enforcer.Message) error
 		if fault != nil && fault.Instead == nil {
 			stopped++
 		}
-		fmt.Fprintln(e.stdout, termtext.Clean(fmt.Sprintf("%s (%s): %s", file, kind, fateOf(fault))))
+		fmt.Fprintln(e.stdout, termtext.Clean(fmt.Sprintf("%s (%s): %s", file, kind, fateOf(fault, err))))
 	}
 	if stopped > 0 {
 		return fmt.Errorf("%d of %d would not reach the origin", stopped, len(files))
@@ -81,16 +81,16 @@ func checkPayloads(e env, path string, files []string, m enforcer.Message) error
 	return nil
 }
 
-func fateOf(fault *enforcer.MessageError) string {
+func fateOf(fault *enforcer.MessageError, err error) string {
 	switch {
 	case fault == nil:
 		return "passes"
 	case fault.Instead != nil:
-		return fmt.Sprintf("passes with parts cut out (%v)", fault)
+		return fmt.Sprintf("passes with parts cut out (%v)", err)
 	case fault.Blameless:
-		return fmt.Sprintf("is dropped (%v)", fault)
+		return fmt.Sprintf("is dropped (%v)", err)
 	}
-	return fmt.Sprintf("is refused (%v)", fault)
+	return fmt.Sprintf("is refused (%v)", err)
 }
 
 // readMessage undoes what an editor adds to a file: a byte order mark, UTF-16 and a last line end.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 )
 
 // discardPort stands in where there is no port yet, and in a TCP candidate that only dials.
@@ -15,6 +16,19 @@ func isPlaceholder(address string) bool { return address == "0.0.0.0" || address
 func portOf(text string) (uint16, bool) {
 	port, err := strconv.ParseUint(text, 10, 16)
 	return uint16(port), err == nil
+}
+
+// mayBeCandidate is false only for a text in which no parser would find one: each needs a transport and a port.
+func mayBeCandidate(text string) bool {
+	text = strings.ToLower(text)
+	hasTransport := strings.Contains(text, "udp") || strings.Contains(text, "tcp") || strings.Contains(text, "tls")
+	return hasTransport && strings.ContainsFunc(text, unicode.IsDigit) || strings.Contains(text, "candidate:") || strings.Contains(text, "{")
+}
+
+// isCandidateType knows the usual types of the messages that trickle candidates.
+func isCandidateType(name string) bool {
+	name = strings.NewReplacer("-", "", "_", "").Replace(strings.ToLower(name))
+	return slices.Contains([]string{"candidate", "candidates", "ice", "icecandidate", "newicecandidate", "trickle"}, name)
 }
 
 // checkTrickled is given a candidate that came on its own.

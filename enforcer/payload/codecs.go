@@ -6,16 +6,39 @@ import (
 	"strings"
 
 	"github.com/pion/sdp/v3"
+
+	"github.com/levee/levee/internal/spelling"
 )
 
 // codecs holds the allowed names, in lower case.
 type codecs map[string]bool
 
+var (
+	browserCodecs = []string{"opus", "multiopus", "G722", "PCMU", "PCMA", "ISAC", "ILBC", "L16", "VP8", "VP9", "AV1", "AV1X", "H264", "H265"}
+	// lookalikeCodecs are real, and might be taken for slips.
+	lookalikeCodecs = []string{"aac", "bv16", "flac", "pcm", "pcma-wb", "pcmu-wb", "silk", "mpa", "gsm", "h264-svc", "h264-rcdo"}
+)
+
+// meantCodec gives the codec for which a name is a slip. Other names may be those of rare codecs, as are VP7 and H263.
+func meantCodec(name string) string {
+	name = strings.ReplaceAll(strings.ToLower(name), ".", "")
+	digits := func(text string) string {
+		return strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r < '0' || r > '9' }), "")
+	}
+	near := spelling.Nearest(name, browserCodecs)
+	if strings.EqualFold(near, name) || digits(near) != digits(name) || servesCodec(name) || slices.Contains(lookalikeCodecs, name) {
+		return ""
+	}
+	return near
+}
+
 func newCodecs(names []string, m *mistakes) codecs {
 	allowed := codecs{}
-	for i, name := range orElse(names, "opus", "multiopus", "G722", "PCMU", "PCMA", "ISAC", "ILBC", "L16", "VP8", "VP9", "AV1", "AV1X", "H264", "H265") {
+	for i, name := range orElse(names, browserCodecs...) {
 		if name == "" || strings.ContainsAny(name, "/,; \t") {
 			m.add(at("sdp.codecs", i), "%.40q is not one codec's name, such as opus or VP8", name)
+		} else if meant := meantCodec(name); meant != "" {
+			m.add(at("sdp.codecs", i), "%.40q is no known codec; did you mean %s?", name, meant)
 		}
 		// People write H.264 and G.722, and SDP does not.
 		allowed[strings.ToLower(name)], allowed[strings.ToLower(strings.ReplaceAll(name, ".", ""))] = true, true

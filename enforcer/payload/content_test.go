@@ -56,6 +56,14 @@ func TestWhatIsBlamelessHidesNoOffence(t *testing.T) {
 	expect(t, c, offerOf(call+"a="+candidateAt("127.0.0.1", "5000")), "drop rule_error: errs")
 }
 
+func TestRareCodecsAndAnnotationsAreNoMistakes(t *testing.T) {
+	options := schemaOf(`{"$comment":"c","title":"t","description":"d","default":1,"examples":[1],"format":"uri","const":null,"x-note":1,"dependencies":{"a":["b"]}}`)
+	options.SDP.Codecs = strings.Fields("G729 G7221 G726-32 VP7 H263 H266 AMR AMR-WB EVS speex lyra L24 BV16 SILK AAC GSM MP4V-ES rtx red CN")
+	if _, err := payload.New(options); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestSchemasAndRulesGoByType(t *testing.T) {
 	c := checker(t, payload.Options{
 		Schemas: []payload.Schema{
@@ -105,6 +113,12 @@ func TestMistakesAreNamed(t *testing.T) {
 		`schemas[0]: schema "s": is not JSON: line 2`:                       schemaOf("{\n\"type\":}"),
 		`duplicate object member`:                                           schemaOf(`{"type":"object","type":"array"}`),
 		`#/properties/a: "strnig" is not a type`:                            schemaOf(`{"properties":{"a":{"type":"strnig"}}}`),
+		`#: "requird" is no keyword of JSON Schema; did you mean required?`: schemaOf(`{"requird":["a"]}`),
+		`did you mean maxLength?`:                                           schemaOf(`{"x-note":1,"properties":{"a":{"maxlength":1}}}`),
+		`keys go under properties`:                                          schemaOf(`{"nickname":{"type":"string"}}`),
+		`required has a JSON string in place of a list`:                     schemaOf(`{"items":{"required":"room"}}`),
+		`properties has a JSON string in place of an object`:                schemaOf(`{"properties":{"room":"string"}}`),
+		`sdp.codecs[0]: "opsu" is no known codec; did you mean opus?`:       {SDP: payload.SDP{Codecs: []string{"opsu"}}},
 		`#/allOf/0 is null`:                                                 schemaOf(`{"allOf":[null]}`),
 		`"other.json" is no part of this schema`:                            schemaOf(`{"$ref":"other.json"}`),
 		`other files and URLs are never read`:                               schemaOf(`{"$ref":` + quote("file://"+beside) + `}`),

@@ -14,6 +14,9 @@ type Options struct {
 	Rules   []Rule
 	// MaxCost bounds the work of each rule on one message, in CEL's units. The default is 10,000.
 	MaxCost int
+	// ShowRuleErrors adds CEL's own words to the error for a rule that could not be evaluated.
+	// They may quote the message, so this is for trying rules on messages of your own.
+	ShowRuleErrors bool
 
 	SDP        SDP
 	Candidates Candidates
@@ -56,7 +59,8 @@ type SDP struct {
 
 // Candidates says where trickled ICE candidates are, and where any candidate may point.
 type Candidates struct {
-	// Paths are as in [SDP]. The default is a key "candidate" or "candidates" at any of the first three levels.
+	// Paths are as in [SDP]. The default is a key "candidate" or "candidates" at any of the first three levels,
+	// where a text that is nothing like a candidate passes, unless the message's type says that it is one.
 	Paths []string
 	// Allow and Deny hold networks and classes. The narrowest network that holds an address decides, and otherwise its class.
 	// Unless they are listed here, public, private and mdns are allowed,

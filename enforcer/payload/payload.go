@@ -60,12 +60,13 @@ const (
 
 // Checker is an [enforcer.MessageChecker]. It never changes, so new options need a new one.
 type Checker struct {
-	limits     limits
-	passTexts  []string
-	passBinary bool
-	signalling *signalling
-	schemas    []schema
-	rules      []rule
+	limits      limits
+	passTexts   []string
+	passBinary  bool
+	signalling  *signalling
+	schemas     []schema
+	rules       []rule
+	showsErrors bool
 }
 
 // New compiles the options. Its error joins one for each mistake, which begins with a place such as "rules[2].require: ".
@@ -73,7 +74,7 @@ func New(o Options) (*Checker, error) {
 	var m mistakes
 	c := &Checker{
 		limits:    limits{depth: m.number("max_depth", o.MaxDepth, 10, mostDepth), keys: m.number("max_keys", o.MaxKeys, 50, mostKeys)},
-		passTexts: slices.Clone(orElse(o.PassTexts, "ping", "pong")), passBinary: o.PassBinary,
+		passTexts: slices.Clone(orElse(o.PassTexts, "ping", "pong")), passBinary: o.PassBinary, showsErrors: o.ShowRuleErrors,
 		schemas: compileSchemas(o.Schemas, &m),
 		rules:   compileRules(o.Rules, m.number("max_cost", o.MaxCost, 10_000, mostCost), &m),
 	}
@@ -86,7 +87,7 @@ func New(o Options) (*Checker, error) {
 	return c, nil
 }
 
-// CheckMessage returns nil or an [*enforcer.MessageError].
+// CheckMessage returns nil or an [*enforcer.MessageError], which [Options.ShowRuleErrors] may wrap.
 func (c *Checker) CheckMessage(m enforcer.Message) error {
 	if m.Binary && c.passBinary && !isDocument(m.Data) || slices.ContainsFunc(c.passTexts, func(text string) bool { return bytes.EqualFold([]byte(text), m.Data) }) {
 		return nil
@@ -96,14 +97,18 @@ func (c *Checker) CheckMessage(m enforcer.Message) error {
 	}
 	var mended *enforcer.MessageError
 	if c.signalling != nil {
-		if mended = c.signalling.check(m.Data, c.limits); mended != nil && !mended.Blameless {
+		if mended = c.signalling.check(&m, c.limits); mended != nil && !mended.Blameless {
 			return mended
 		}
 	}
-	if fault := cmp.Or(c.checkContent(&m), mended); fault != nil {
+	switch fault := cmp.Or(c.checkContent(&m), mended); {
+	case fault == nil:
+		return nil
+	case c.showsErrors && fault.Cause == string(ruleError):
+		return fmt.Errorf("%w: %w", fault, c.errorOfRule(fault.Rule, &m))
+	default:
 		return fault
 	}
-	return nil
 }
 
 // checkContent builds the message's value only if a schema or a rule is for its type.

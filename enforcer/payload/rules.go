@@ -1,7 +1,9 @@
 package payload
 
 import (
+	"cmp"
 	"errors"
+	"slices"
 	"sync"
 
 	"cel.dev/cel-go/cel"
@@ -89,6 +91,14 @@ func (r rule) check(variables map[string]any) cause {
 		return ruleBroken
 	}
 	return ""
+}
+
+// errorOfRule evaluates a rule that has erred once more, for the words that check leaves out.
+func (c *Checker) errorOfRule(name string, m *enforcer.Message) error {
+	value, _ := build(m.Data) // It has been built before.
+	r := c.rules[slices.IndexFunc(c.rules, func(r rule) bool { return r.name == name })]
+	_, _, err := r.program.Eval(variablesOf(m, value))
+	return cmp.Or(err, errors.New("it gives neither true nor false"))
 }
 
 // sizedCosts charges for the work that CEL counts as one step: calls on values whose type it did not know

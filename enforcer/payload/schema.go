@@ -58,7 +58,7 @@ func compileSchema(text []byte) (*jsonschema.Resolved, error) {
 	}
 	root := new(jsonschema.Schema)
 	if err := json.Unmarshal(text, root); err != nil {
-		return nil, err
+		return nil, inPlainWords(err)
 	}
 	_, draft, _ := strings.Cut(strings.TrimSuffix(root.Schema, "#"), "://json-schema.org/")
 	switch {
@@ -100,6 +100,9 @@ func (o *outline) index(s *jsonschema.Schema, pointer string) error {
 		if !slices.Contains([]string{"", "null", "boolean", "object", "array", "number", "integer", "string"}, name) {
 			return fmt.Errorf("%s: %.40q is not a type of JSON Schema", pointer, name)
 		}
+	}
+	if err := checkKeywords(s); err != nil {
+		return fmt.Errorf("%s: %w", pointer, err)
 	}
 	if o.parts[pointer] = s; s.Anchor != "" {
 		o.parts["#"+s.Anchor] = s

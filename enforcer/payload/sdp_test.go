@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/levee/levee/enforcer"
 	"github.com/levee/levee/enforcer/payload"
 )
 
@@ -156,6 +157,18 @@ func TestTrickledCandidates(t *testing.T) {
 	c := checker(t, payload.Options{})
 	for text, want := range candidateCases {
 		expect(t, c, `{"candidate":`+quote(text)+`}`, want)
+	}
+}
+
+func TestACandidateMayBeAPerson(t *testing.T) {
+	c := checker(t, payload.Options{})
+	for _, row := range [][3]string{
+		{"other", "Jane Doe", "pass"}, {"chat", "Jane Doe, 42", "pass"}, {"ice-candidate", "Jane Doe", "refuse candidate_syntax"},
+		{"chat", "1 1 UDP 1 127.0.0.1 5000 x host", "refuse candidate_syntax"}, {"chat", "1 1 udp 1 127.0.0.1 5000 typ host", "drop candidate_address"},
+	} {
+		if got, _ := outcome(t, c, enforcer.Message{Type: row[0], Data: []byte(`{"candidate":` + quote(row[1]) + `}`)}); got != row[2] {
+			t.Errorf("%q in the type %s: got %q, want %q", row[1], row[0], got, row[2])
+		}
 	}
 }
 

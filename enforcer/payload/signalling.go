@@ -22,6 +22,8 @@ const (
 type signalling struct {
 	paths []path
 	sdp   sdpPolicy
+	// guesses says that the candidates' paths are the default ones, under which a site may well keep something else.
+	guesses bool
 }
 
 type path struct {
@@ -30,7 +32,7 @@ type path struct {
 }
 
 func newSignalling(sdp *SDP, candidates *Candidates, m *mistakes) *signalling {
-	s := &signalling{sdp: sdpPolicy{
+	s := &signalling{guesses: len(candidates.Paths) == 0, sdp: sdpPolicy{
 		maxBytes: m.number("sdp.max_bytes", sdp.MaxBytes, 64<<10, mostSDPBytes),
 		maxLine:  m.number("sdp.max_line_bytes", sdp.MaxLineBytes, 4<<10, mostSDPBytes),
 		codecs:   newCodecs(sdp.Codecs, m),
@@ -58,8 +60,8 @@ func (s *signalling) addPaths(place string, paths []string, toSDP bool, m *mista
 }
 
 // check is given a message that is within the limits.
-func (s *signalling) check(data []byte, l limits) *enforcer.MessageError {
-	w := walk{signalling: s, limits: l}
+func (s *signalling) check(m *enforcer.Message, l limits) *enforcer.MessageError {
+	data, w := m.Data, walk{signalling: s, limits: l, messageType: m.Type}
 	// Nearly all messages pass as they are, so only a second walk makes a copy.
 	w.document(data, position{live: 1<<len(s.paths) - 1})
 	if w.fatal != "" {
@@ -69,7 +71,7 @@ func (s *signalling) check(data []byte, l limits) *enforcer.MessageError {
 		return nil
 	}
 	fault := w.mended.fault("")
-	w = walk{signalling: s, limits: l, out: make([]byte, 0, len(data))}
+	w = walk{signalling: s, limits: l, messageType: m.Type, out: make([]byte, 0, len(data))}
 	if w.document(data, position{live: 1<<len(s.paths) - 1}) {
 		fault.Instead = w.out
 	}
@@ -88,7 +90,8 @@ type position struct {
 // A walk visits the strings to which the paths lead. Its methods report whether their value may stay in the message.
 type walk struct {
 	*signalling
-	limits limits
+	limits      limits
+	messageType string
 	// out, unless it is nil, gathers the message without what is refused.
 	out []byte
 	// fatal refuses the whole message. mended is the first cause for which something was left out.
@@ -216,6 +219,7 @@ func (w *walk) text(r *reader, p position) bool {
 	// Android's and iOS's libraries name a candidate's text "sdp".
 	case isSDP && !strings.HasPrefix(text, "candidate:") && (!isCandidate || strings.HasPrefix(text, "v=")):
 		found = w.sdp.checkDescription(text)
+	case !isSDP && w.guesses && !mayBeCandidate(text) && !isCandidateType(w.messageType):
 	case isSDP || isCandidate:
 		w.candidates++
 		found = w.sdp.checkTrickled(text)

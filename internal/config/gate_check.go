@@ -44,6 +44,7 @@ func (d *decoder) checkGate(g *Gate, sites []Site) {
 		}
 	}
 	d.checkJWT(&g.Identity.JWT)
+	d.checkMessageQuotas(g)
 	d.checkQuotas(g.Quotas, sites)
 	d.checkHotKeys(g, sites)
 	d.checkDevices(g)
@@ -124,6 +125,16 @@ func (d *decoder) checkQuotas(quotas []Quota, sites []Site) {
 		d.checkQuotaTerms(q, key)
 		d.checkAdapting(q, key)
 		d.checkSitesAndMethods(key, q.Sites, q.Methods, sites)
+	}
+}
+
+// checkMessageQuotas finds the quotas that nothing can fit. Only a message that is sent over HTTP has both a type and a method.
+func (d *decoder) checkMessageQuotas(g *Gate) {
+	for i := range g.Quotas {
+		if q := &g.Quotas[i]; len(q.MessageTypes) > 0 && len(q.Methods) > 0 && g.Identity.Headers.MessageType == "" {
+			d.report(at("gate.quotas", i)+".methods", "with message_types fits nothing, since a WebSocket's message has no method; "+
+				"remove it, or set gate.identity.headers.message_type for messages over HTTP")
+		}
 	}
 }
 

@@ -14,7 +14,7 @@ const maxSchemaFileBytes = 512 << 10
 
 // GatePayload says what WebSocket messages may hold.
 type GatePayload struct {
-	Enabled    bool              `yaml:"enabled" doc:"Check messages. Any other key of this section turns that on too."`
+	Enabled    bool              `yaml:"enabled" doc:"Check messages. Any other key of this section turns that on too, unless this is false."`
 	MaxDepth   int               `yaml:"max_depth" min:"1" max:"100" doc:"Nesting of objects and arrays. By default 10."`
 	MaxKeys    int               `yaml:"max_keys" min:"1" max:"1000" doc:"Keys of each object. By default 50."`
 	PassTexts  []string          `yaml:"pass_texts" doc:"Whole messages that pass unchecked. By default ping and pong."`

@@ -29,6 +29,7 @@ func TestGateMistakesAreNamed(t *testing.T) {
 		"breakers: [{name: a, sites: shop}]":               `no site is named "shop"`,
 		quota("routes: login"):                             "begin with /",
 		quota("methods: 'GET, POST'"):                      "is not one method",
+		quota("methods: POST, message_types: join"):        "gate.quotas[0].methods: with message_types fits nothing",
 		quota("sites: shop"):                               `no site is named "shop"`,
 		quota("algorithm: sliding_window, burst: 5"):       "means nothing to a sliding window",
 		quota("burst: 1}, {name: q, limit: 1, per: 1s"):    `"q" is already used`,

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
+	"github.com/levee/levee/internal/spelling"
 )
 
 // shownKey cuts a key where a value may begin: to YAML, token:hunter2 without a space is all key.
@@ -25,26 +25,13 @@ func suggestKey(name string, known []string) string {
 	if slices.Contains(homes, name) && strings.Contains(name, ".") {
 		return "write each part of a dotted key on its own line, indented under the one before"
 	}
-	if near := nearest(name, known); near != "" {
+	if near := spelling.Nearest(name, known); near != "" {
 		return fmt.Sprintf("did you mean %s?", near)
 	}
 	if len(homes) > 0 {
 		return fmt.Sprintf("did you mean %s? Check the indentation", homes[0])
 	}
 	return "the keys here are " + strings.Join(known, ", ")
-}
-
-// nearest gives the candidate that word is probably a slip for, if there is one.
-func nearest(word string, candidates []string) string {
-	word = strings.ToLower(word)
-	best, bestDistance := "", len(word)/3+2
-	for _, candidate := range candidates {
-		distance := levenshtein.ComputeDistance(word, candidate)
-		if distance < bestDistance && distance <= (len(candidate)+1)/2 {
-			best, bestDistance = candidate, distance
-		}
-	}
-	return best
 }
 
 // pathsTo lists the places where a key of this name, or this dotted path, belongs, the shallowest first.

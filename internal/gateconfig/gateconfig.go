@@ -76,7 +76,7 @@ func Policy(settings *config.Config, host Host) (enforcer.Policy, error) {
 	policy.Feeds = feeds(gate.Feeds, host.FeedsFolder)
 	policy.WebSockets = webSockets(&gate.WebSockets)
 	policy.Breakers = breakers(gate.Breakers)
-	if err := addPayloadChecks(&policy.WebSockets, &gate.WebSockets.Checks); err != nil {
+	if err := addPayloadChecks(&policy.WebSockets, &gate.WebSockets.Checks, false); err != nil {
 		return policy, err
 	}
 	var problems config.Problems

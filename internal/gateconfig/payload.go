@@ -11,7 +11,7 @@ import (
 
 // CheckPayload compiles the rules and schemas of settings that were read from path, and gives each mistake with its line.
 func CheckPayload(settings *config.Config, path string) error {
-	if _, problems := payloadChecker(&settings.Gate.WebSockets.Checks); problems != nil {
+	if _, problems := payloadChecker(&settings.Gate.WebSockets.Checks, false); problems != nil {
 		return config.Locate(path, problems)
 	}
 	return nil
@@ -21,12 +21,12 @@ func CheckPayload(settings *config.Config, path string) error {
 func MessageRehearsal(settings *config.Config) (policy enforcer.Policy, err error) {
 	policy.Sites, policy.Quotas = sitesAndQuotas(settings)
 	policy.WebSockets, policy.Breakers = webSockets(&settings.Gate.WebSockets), breakers(settings.Gate.Breakers)
-	err = addPayloadChecks(&policy.WebSockets, &settings.Gate.WebSockets.Checks)
+	err = addPayloadChecks(&policy.WebSockets, &settings.Gate.WebSockets.Checks, true)
 	return policy, err
 }
 
-func addPayloadChecks(to *enforcer.WebSockets, from *config.GatePayload) error {
-	checker, problems := payloadChecker(from)
+func addPayloadChecks(to *enforcer.WebSockets, from *config.GatePayload, offline bool) error {
+	checker, problems := payloadChecker(from, offline)
 	if problems != nil {
 		return problems
 	}
@@ -37,13 +37,13 @@ func addPayloadChecks(to *enforcer.WebSockets, from *config.GatePayload) error {
 	return nil
 }
 
-// payloadChecker gives nil if the checks are off.
-func payloadChecker(from *config.GatePayload) (*payload.Checker, config.Problems) {
+// payloadChecker gives nil if the checks are off. Offline, its errors may quote a message.
+func payloadChecker(from *config.GatePayload, offline bool) (*payload.Checker, config.Problems) {
 	if !from.Enabled {
 		return nil, nil
 	}
 	options := payload.Options{
-		MaxDepth: from.MaxDepth, MaxKeys: from.MaxKeys, PassTexts: from.PassTexts, PassBinary: from.PassBinary, MaxCost: from.MaxCost,
+		MaxDepth: from.MaxDepth, MaxKeys: from.MaxKeys, PassTexts: from.PassTexts, PassBinary: from.PassBinary, MaxCost: from.MaxCost, ShowRuleErrors: offline,
 		SDP:        payload.SDP(from.SDP),
 		Candidates: payload.Candidates{Paths: from.Candidates.Paths, Allow: from.Candidates.Allow, Deny: from.Candidates.Deny},
 	}

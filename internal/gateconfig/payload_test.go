@@ -29,9 +29,12 @@ func TestThePayloadPagesExampleWorks(t *testing.T) {
 	}
 	const candidate = `{"candidate":"candidate:1 1 udp 1 %s typ host"}`
 	for message, want := range map[string]string{
-		`{"type":"join","room":"acme/1"}`:         "<nil>",
-		`{"type":"Join","room":"other/1"}`:        "rule: own-rooms",
-		`{"type":"join"}`:                         "schema: join-shape",
+		`{"type":"join","room":"acme/1"}`:        "<nil>",
+		`{"type":"Join","room":"other/1"}`:       "rule: own-rooms",
+		`{"type":"join"}`:                        "schema: join-shape",
+		`{"type":"chat","candidate":"Jane Doe"}`: "<nil>",
+		`{"type":"offer","sdp":{"type":"offer","sdp":"v=0\no=- 1 2 IN IP4 0.0.0.0\ns=-\nt=0 0\nm=audio 0 RTP/AVP 96\n"}}`: "<nil>",
+		`{"type":"offer","sdp":{"type":"offer","sdp":"v=0\no=- 1 2 IN IP4 0.0.0.0\ns=-\nt=0 0\nm=video 0 RTP/AVP 96\n"}}`: "rule: video-is-paid",
 		`{"type":["join"]}`:                       "ambiguous_type",
 		fmt.Sprintf(candidate, "10.20.0.1 10000"): "<nil>",
 		fmt.Sprintf(candidate, "10.21.0.1 10000"): "candidate_address",
@@ -41,6 +44,22 @@ func TestThePayloadPagesExampleWorks(t *testing.T) {
 		if _, err := policy.RehearseMessage(enforcer.Message{Data: []byte(message), Tenant: "acme"}); fmt.Sprint(err) != want {
 			t.Errorf("%s: got %v, want %s", message, err, want)
 		}
+	}
+}
+
+func TestTheManualsSocketIOExampleWorks(t *testing.T) {
+	page, err := os.ReadFile("../../docs/websockets.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, example, _ := strings.Cut(string(page), "## Socket.IO\n\n```yaml\n")
+	example, _, _ = strings.Cut(example, "```")
+	policy, err := MessageRehearsal(parse(t, example))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if kind, err := policy.RehearseMessage(enforcer.Message{Data: []byte(`42["chat","hello"]`)}); kind != "chat" || err != nil {
+		t.Errorf("got %q and %v", kind, err)
 	}
 }
 
