@@ -7,6 +7,8 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -49,6 +51,44 @@ func (f *Fingerprint) of(a *arrival) string {
 		return ""
 	}
 	return value
+}
+
+// FingerprintStats is the part of [Stats] that shows whether fingerprints arrive.
+type FingerprintStats struct {
+	// With and Without count requests.
+	With, Without uint64
+	// Latest is that of one of the latest requests that had one.
+	Latest string
+}
+
+type fingerprintCounts struct {
+	with, without atomic.Uint64
+	mu            sync.Mutex
+	// latest is a copy, since a header's value would keep its whole request alive.
+	latest [maxFingerprintBytes]byte
+	length int
+}
+
+func (g *Gate) countFingerprint(q *request) {
+	switch c, fingerprint := &g.counters.fingerprints, q.event.TLSFingerprint; {
+	case fingerprint != "":
+		if c.with.Add(1); c.mu.TryLock() {
+			c.length = copy(c.latest[:], fingerprint)
+			c.mu.Unlock()
+		}
+	case q.policy.identity.Fingerprint != Fingerprint{}:
+		c.without.Add(1)
+	}
+}
+
+func (g *Gate) fingerprintStats() *FingerprintStats {
+	if g.policy.Load().identity.Fingerprint == (Fingerprint{}) {
+		return nil
+	}
+	c := &g.counters.fingerprints
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return &FingerprintStats{With: c.with.Load(), Without: c.without.Load(), Latest: string(c.latest[:c.length])}
 }
 
 // handshakeKey finds a connection's fingerprint in its context. That is written before the connection's first request.

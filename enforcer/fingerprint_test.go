@@ -79,6 +79,9 @@ func TestOnlyATrustedProxyNamesAFingerprint(t *testing.T) {
 	if strings.Join(got, ",") != ja4+",,,,," {
 		t.Errorf("got %q", got)
 	}
+	if stats := *r.Stats().Fingerprints; stats != (FingerprintStats{With: 1, Without: 5, Latest: ja4}) || newRig(t).Stats().Fingerprints != nil {
+		t.Errorf("the stats are %+v, and should be there only with the setting", stats)
+	}
 }
 
 func TestBadFingerprintSettingsAreNamed(t *testing.T) {

@@ -117,6 +117,7 @@ func originForm(target string) string {
 func (g *Gate) emit(q *request, wanted bool) {
 	e := &q.event
 	g.counters.count(e.Gate)
+	g.countFingerprint(q)
 	if wanted && g.outbox != nil && e.Client.IsValid() {
 		e.Deliberate = classify.Deliberate(e, first(q.header, "Sec-Fetch-Site"), q.secure) && !isForeignSocket(q)
 		for _, text := range [...]*string{&e.Site, &e.Method, &e.Path, &e.Query, &e.Referer, &e.Agent} {

@@ -33,6 +33,8 @@ type Stats struct {
 	Admission *AdmissionStats
 
 	WebSockets WebSocketStats
+	// Fingerprints is nil while the policy names no source of them.
+	Fingerprints *FingerprintStats
 
 	// VerdictTimes has the time that one request in 64 took to be read and judged.
 	VerdictTimes Durations
@@ -89,6 +91,7 @@ type counters struct {
 	panics, unreadChecks, keyFailures, exempt                atomic.Uint64
 	unreadVisitors                                           atomic.Uint64
 	sharingFails                                             atomic.Bool
+	fingerprints                                             fingerprintCounts
 }
 
 func (c *counters) count(outcome schemas.GateOutcome) {
@@ -114,7 +117,7 @@ func (g *Gate) Stats() Stats {
 		s.Outcomes[outcome] = c.outcomes[i].Load()
 	}
 	s.Admission = g.admissionStats()
-	s.WebSockets = g.webSocketStats()
+	s.WebSockets, s.Fingerprints = g.webSocketStats(), g.fingerprintStats()
 	if g.outbox != nil {
 		s.EventsSent, s.EventsDropped = g.outbox.Counts()
 		s.EventsQueued = g.outbox.Queued()

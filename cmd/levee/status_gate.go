@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -48,6 +49,9 @@ func showEnforcers(field func(label, format string, args ...any), status *admin.
 		field("Gate", "%s", form)
 		field("", "requests: %s", outcomesLabel(g))
 		field("", "decisions held: %s; reports %s: %s events sent, %s dropped", comma(uint64(g.Decisions)), g.Reports, comma(g.EventsSent), comma(g.EventsDropped))
+		if f := g.Fingerprints; f != nil {
+			field("", "TLS fingerprints: %s requests with one, %s without; the latest: %s", comma(f.With), comma(f.Without), cmp.Or(f.Latest, "none"))
+		}
 		showAdmission(field, g.Admission)
 		showFeeds(field, g.Feeds, status.Time)
 		showWebSockets(field, &g.WebSockets)

@@ -32,8 +32,9 @@ type Gate struct {
 	ConnectionsRefused uint64                         `json:"connections_refused"`
 	UpstreamFailures   uint64                         `json:"upstream_failures"`
 
-	Admission  *Admission `json:"admission,omitempty"`
-	WebSockets WebSockets `json:"websockets"`
+	Admission    *Admission    `json:"admission,omitempty"`
+	WebSockets   WebSockets    `json:"websockets"`
+	Fingerprints *Fingerprints `json:"fingerprints,omitempty"`
 
 	Decisions        int    `json:"decisions"`
 	DecisionsRefused uint64 `json:"decisions_refused"`
@@ -133,6 +134,7 @@ func (m emitter) gate(g *Gate) {
 	}
 	m.feeds(g.Feeds)
 	m.webSockets(&g.WebSockets)
+	m.fingerprints(g.Fingerprints)
 	m.adaptive(g)
 	emit("exempt_total", "Allowed requests from senders that are never acted on.", g.Exempt)
 	emit("quota_alerts_total", "Requests that passed over a quota which only alerts.", g.Alerts)

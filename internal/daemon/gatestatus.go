@@ -25,6 +25,7 @@ func (d *Daemon) gateStatus() *admin.Gate {
 	status.Admission = (*admin.Admission)(s.Admission)
 	status.Feeds = feedStatus(s.Feeds)
 	status.WebSockets = admin.WebSockets(s.WebSockets)
+	status.Fingerprints = (*admin.Fingerprints)(s.Fingerprints)
 	addAdaptiveStatus(status, &s)
 	if topic, ok := g.outlet.(*topicOutlet); ok {
 		if failure := topic.failure.Load(); failure != nil {
