@@ -20,7 +20,8 @@ type Breaker struct {
 	// Name is unique. The state outlives a reload under the same name, and is shared with the gates that have that name too.
 	Name string
 	// Sites, Routes, Methods and MessageTypes are filters as in a [Quota], and make this the breaker of a route or a flow.
-	// A request meets the first of those that it fits. It also meets the breaker without filters, which is the upstream's.
+	// A request meets the first of those that it fits, unless a later one is forced open.
+	// It also meets the breaker without filters, which is the upstream's.
 	Sites, Routes, Methods, MessageTypes []string
 	// SlowRoutes may take any time, as long polls and exports do. Their failures still count.
 	SlowRoutes []string
@@ -33,7 +34,7 @@ type Breaker struct {
 	Window time.Duration
 	// OpenFor (5 seconds) is the time before each probe.
 	OpenFor time.Duration
-	// Ramp (1, 5, 10, 50) is how many requests pass at once after that, each number for RampStep (a second). The probe is its 1.
+	// Ramp (5, 10, 50) is how many requests pass at once after a good probe, each number for RampStep (a second). A leading 1 is the probe.
 	Ramp     []int
 	RampStep time.Duration
 
@@ -50,6 +51,8 @@ type BreakerStats struct {
 	State schemas.BreakerState
 	// Since is when it last closed or ceased to be closed, and zero before that.
 	Since time.Time
+	// Cause is "failures" or "latency", and empty if it is closed or an order opened it.
+	Cause string
 	// Clients is how many it holds back when it has heard from no others, and otherwise 0.
 	Clients int
 	// Concurrency is what its ramp lets through this gate now.
@@ -124,7 +127,7 @@ func newFuse(from *Breaker) *fuse {
 		*list = slices.Clone(*list)
 	}
 	if f.Ramp, f.Tighten = slices.Clone(f.Ramp), cmp.Or(f.Tighten, 0.5); len(f.Ramp) == 0 {
-		f.Ramp = []int{1, 5, 10, 50}
+		f.Ramp = []int{5, 10, 50}
 	}
 	f.terms = breaker.Terms{
 		FailureRate: cmp.Or(f.FailureRate, 0.5), MinRequests: cmp.Or(f.MinRequests, 20), Latency: cmp.Or(f.Latency, 2*time.Second),
@@ -171,7 +174,8 @@ func (f *fuse) checkNumbers() error {
 
 // fits takes either reading of the path, so that no spelling gets past an open circuit.
 func (f *fuse) fits(q *request, m *match.Request) bool {
-	if len(f.MessageTypes) > 0 && !slices.Contains(f.MessageTypes, q.event.MessageType) {
+	kind := q.event.MessageType
+	if len(f.MessageTypes) > 0 && !slices.Contains(f.MessageTypes, kind) && (kind == "" || !slices.Contains(f.MessageTypes, "*")) {
 		return false
 	}
 	literal, resolved := m.Readings()
@@ -180,12 +184,17 @@ func (f *fuse) fits(q *request, m *match.Request) bool {
 
 // met gives a request's breakers: its flow's, and then the upstream's. Either may be nil.
 func (f *fuses) met(q *request, m *match.Request) [2]*fuse {
+	var first *fuse
 	for _, flow := range f.all {
-		if flow != f.upstream && flow.fits(q, m) {
+		switch {
+		case flow == f.upstream:
+		case flow.circuit.ForcedOpen(q.now) && flow.fits(q, m):
 			return [2]*fuse{flow, f.upstream}
+		case first == nil && flow.fits(q, m):
+			first = flow
 		}
 	}
-	return [2]*fuse{nil, f.upstream}
+	return [2]*fuse{first, f.upstream}
 }
 
 // calm reports that all are closed, which spares a request the matching.
@@ -198,7 +207,7 @@ func (g *Gate) breakerStats() (stats []BreakerStats) {
 	for _, f := range g.policy.Load().breakers.all {
 		s := f.circuit.Status(now)
 		stats = append(stats, BreakerStats{
-			Name: f.Name, State: s.State, Since: s.Since, Clients: s.Clients, Concurrency: s.Concurrency, Forced: s.Forced, Opens: s.Opens,
+			Name: f.Name, State: s.State, Since: s.Since, Cause: s.OpenedFor, Clients: s.Clients, Concurrency: s.Concurrency, Forced: s.Forced, Opens: s.Opens,
 			Refused: f.refused.Load(), WouldRefuse: f.wouldRefuse.Load(), SubjectsOpen: f.own.Open(), SubjectsRefused: f.ownRefused.Load(),
 			Shared: g.breaking.shared.Load(),
 		})

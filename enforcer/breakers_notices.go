@@ -17,7 +17,8 @@ func (g *Gate) breakerChanged(name string, c *breaker.Change) {
 	case breaker.Failures:
 		g.notice("breaker.opened", about{}, "The breaker %s opened for %s: %d of %d requests failed.", name, whom, c.Bad, c.Requests)
 	case breaker.Latency:
-		g.notice("breaker.opened", about{}, "The breaker %s opened for %s: %d of %d requests took too long.", name, whom, c.Bad, c.Requests)
+		g.notice("breaker.opened", about{}, "The breaker %s opened for %s: %d of %d requests took too long. If some are meant to, list their routes in slow_routes.",
+			name, whom, c.Bad, c.Requests)
 	case breaker.Spread:
 		g.notice("breaker.opened", about{}, "The breaker %s opened for all clients, after %d had fared badly.", name, c.Bad)
 	case breaker.Relapse:

@@ -174,6 +174,14 @@ func (g *Gate) shareDevices(ctx context.Context, d *devices) error {
 	return d.book.Sync(ctx, &d.settings, g.values, deviceID(&g.keys, ""), g.options.Now())
 }
 
+// DeviceScore gives a device's score if this gate has it in memory. It does not ask Redis.
+func (g *Gate) DeviceScore(device string) (score int, known bool) {
+	if d := g.policy.Load().devices; d != nil {
+		return d.book.Score(deviceID(&g.keys, device), g.options.Now())
+	}
+	return 0, false
+}
+
 // ForgetDevice erases a device's reputation here and in Redis, for which it waits. Other gates follow when they next meet the device.
 func (g *Gate) ForgetDevice(ctx context.Context, device string) error {
 	if d := g.policy.Load().devices; d != nil {

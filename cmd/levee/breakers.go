@@ -58,7 +58,7 @@ reset ends such an order, and has the breaker begin again closed.`,
 				receipt, err = client.OrderBreaker(ctx, verb, order)
 				return receipt, err
 			}, showBreakerReceipt)
-			if err == nil && !receipt.Here && !receipt.Shared {
+			if err == nil && !receipt.Here && !receipt.Shared && !receipt.Unused {
 				return errors.New("the order has reached no gate")
 			}
 			return err

@@ -38,6 +38,9 @@ func showStatus(s *screen, status admin.Status) {
 	} else {
 		field("Health", "not ready: %s", strings.Join(status.NotReady, "; "))
 	}
+	if status.MemoryMiB > 0 {
+		field("Memory", "capped at %s MiB", humanize.Comma(int64(status.MemoryMiB)))
+	}
 	showRollout(field, &status)
 	for _, open := range status.Incidents.Open {
 		field("Incident", "%s, began %s: %s", open.Severity, ago(open.Start), open.Summary)

@@ -15,6 +15,8 @@ func showRollout(field func(label, format string, args ...any), status *admin.St
 		field("Policy", "the config file's; no version has arrived yet")
 	case r.Running != current.Number:
 		field("Policy", "version %d is in force, and this levee still runs %s", current.Number, policyLabel(r.Running))
+	case len(r.UnlikeFile) == 0 && len(status.Reload.Problems) > 0:
+		field("Policy", "version %d, %s; the config file has failed to reload, so its edits are not in force", current.Number, originLabel(current))
 	case len(r.UnlikeFile) == 0:
 		field("Policy", "version %d, %s; the same as the config file", current.Number, originLabel(current))
 	default:

@@ -27,6 +27,10 @@ type Breaker struct {
 	State schemas.BreakerState `json:"state"`
 	// Since is when it last closed or ceased to be closed.
 	Since time.Time `json:"since,omitzero"`
+	// Cause is "failures" or "latency", and empty if it is closed or an order opened it.
+	Cause string `json:"cause,omitempty"`
+	// Unused says that no gate has the breaker any more, so that only its order is left and nothing is refused.
+	Unused bool `json:"unused,omitempty"`
 	// Clients is how many it holds back when it has heard from no others.
 	Clients int `json:"clients,omitempty"`
 	// Forced is the order that holds it open or closed.
@@ -50,6 +54,8 @@ type BreakerCounts struct {
 func (b *Breaker) Standing() string {
 	text := strings.ReplaceAll(string(b.State), "_", " ")
 	switch {
+	case b.Unused:
+		return "at no gate, with a leftover order to be " + text
 	case b.Forced != nil:
 		return "forced " + text
 	case b.Clients > 0:
@@ -105,6 +111,8 @@ type BreakerReceipt struct {
 	// Here says that this levee's own gate obeys it, and Shared that it is in Redis, where other gates look five times a second.
 	Here   bool `json:"here"`
 	Shared bool `json:"shared"`
+	// Unused says that it only ended an order on a breaker that no gate has.
+	Unused bool `json:"unused,omitempty"`
 	// Problems are sentences on what did not work.
 	Problems []string `json:"problems,omitempty"`
 	Notes    []string `json:"notes,omitempty"`

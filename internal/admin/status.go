@@ -15,6 +15,8 @@ type Status struct {
 	Time    time.Time `json:"time"`
 	Started time.Time `json:"started"`
 	DataDir string    `json:"data_dir"`
+	// MemoryMiB is the cap on resident memory, or 0.
+	MemoryMiB int `json:"memory_mib,omitempty"`
 	// Mode is "paused" during a pause. Otherwise it is "observing", or "enforcing" if any site has a step switched on.
 	Mode string `json:"mode"`
 	// Pause is the order that stops all enforcement, or nil.

@@ -35,13 +35,14 @@ var ErrNewerFormat = errors.New("the breakers were written by a newer levee")
 
 // State is a circuit's shared state. It converts to and from the gate's own type.
 type State struct {
-	Order   int64                `json:"order,omitempty"`
-	Stamp   int64                `json:"stamp,omitempty"`
-	State   schemas.BreakerState `json:"state"`
-	Since   time.Time            `json:"since,omitzero"`
-	Until   time.Time            `json:"until,omitzero"`
-	Only    []uint64             `json:"only,omitempty"`
-	Probers []uint64             `json:"probers,omitempty"`
+	Order     int64                `json:"order,omitempty"`
+	Stamp     int64                `json:"stamp,omitempty"`
+	State     schemas.BreakerState `json:"state"`
+	Since     time.Time            `json:"since,omitzero"`
+	Until     time.Time            `json:"until,omitzero"`
+	Only      []uint64             `json:"only,omitempty"`
+	Probers   []uint64             `json:"probers,omitempty"`
+	OpenedFor string               `json:"opened_for,omitempty"`
 }
 
 // Circuit is a state, and when a gate last wrote it.

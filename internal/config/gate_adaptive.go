@@ -2,6 +2,7 @@ package config
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/levee/levee/internal/classify"
@@ -60,6 +61,11 @@ func (d *decoder) checkHotKeys(g *Gate, sites []Site) {
 		}
 		if err := classify.CheckIDPattern(k.Route); k.Route != "" && err != nil {
 			d.report(key+".route", "%v", err)
+		}
+		d.checkRoute(key+".route", k.Route)
+		d.checkRoutes(key+".routes", k.Routes)
+		if strings.ContainsAny(k.Query, "?=&#") {
+			d.report(key+".query", "%.80q must be only the parameter's name, as room is for ?room=7", k.Query)
 		}
 		if len(k.Routes) > maxQuotaEntries {
 			d.report(key+".routes", "has more than %d", maxQuotaEntries)

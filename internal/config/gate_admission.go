@@ -70,13 +70,16 @@ func (d *decoder) checkAdmission(a *GateAdmission, sites []Site) {
 	}
 	d.checkFilters(key+".last_good", nil, a.LastGood.Routes, nil, sites)
 	names := map[string]string{}
+	var lines []reach
 	for i, p := range a.Priorities {
 		entry := at(key+".priorities", i)
 		if d.claim(names, p.Name, entry+".name"); slices.Contains([]string{"default", "suspects", "crawlers", "heavy", "uploads"}, p.Name) {
 			d.report(entry+".name", "%q is a built-in line; choose another name", p.Name)
 		}
 		d.checkFilters(entry, p.Sites, p.Routes, p.Methods, sites)
+		lines = append(lines, reach{entry, p.Name, p.Sites, p.Routes, p.Methods, p.Tiers})
 	}
+	d.checkShadows(lines)
 	for i := range a.Fallbacks {
 		d.checkFallback(at(key+".fallbacks", i), &a.Fallbacks[i], sites)
 	}
@@ -101,5 +104,6 @@ func (d *decoder) checkFilters(key string, names, routes, methods []string, site
 	if len(routes) > maxQuotaEntries {
 		d.report(key+".routes", "has more than %d", maxQuotaEntries)
 	}
+	d.checkRoutes(key+".routes", routes)
 	d.checkSitesAndMethods(key, names, methods, sites)
 }

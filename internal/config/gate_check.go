@@ -52,6 +52,7 @@ func (d *decoder) checkGate(g *Gate, sites []Site) {
 	d.checkAdmission(&g.Admission, sites)
 	d.checkFeeds(g.Feeds, sites)
 	d.checkWebSockets(&g.WebSockets, sites)
+	d.checkRoutes("gate.websockets.routes", g.WebSockets.Routes)
 	captcha := &g.Challenge.Captcha
 	d.requireWith("gate.challenge.captcha.site_key", captcha.SiteKey, "provider", captcha.Provider)
 	d.requireWith("gate.challenge.captcha.secret", captcha.Secret.Reveal(), "provider", captcha.Provider)
@@ -125,6 +126,11 @@ func (d *decoder) checkQuotas(quotas []Quota, sites []Site) {
 		d.checkQuotaTerms(q, key)
 		d.checkAdapting(q, key)
 		d.checkSitesAndMethods(key, q.Sites, q.Methods, sites)
+		d.checkRoutes(key+".routes", q.Routes)
+		for j, cost := range q.Costs {
+			d.checkRoute(at(key+".costs", j)+".route", cost.Route)
+			d.checkMethod(at(key+".costs", j)+".method", cost.Method)
+		}
 	}
 }
 
@@ -144,6 +150,7 @@ func (d *decoder) checkSitesAndMethods(key string, names, methods []string, site
 		if !httpguts.ValidHeaderFieldName(method) {
 			d.report(at(key+".methods", j), "%.40q is not one method; put a list in [brackets]", method)
 		}
+		d.checkMethod(at(key+".methods", j), method)
 	}
 }
 

@@ -43,11 +43,11 @@ func (d *decoder) scalar(node *yaml.Node, into reflect.Value, tags reflect.Struc
 		}
 		value, err = schemas.ParseSubject(text)
 	case time.Duration:
-		value, err = bounded(text, tags, ParseDuration)
+		value, err = readDuration(text, tags)
 	case int:
 		value, err = bounded(text, tags, parseInteger)
 	case float64:
-		value, err = bounded(text, tags, parseNumber)
+		value, err = readNumber(text, tags)
 	case bool:
 		value, err = parseBool(text)
 	default:
@@ -57,6 +57,25 @@ func (d *decoder) scalar(node *yaml.Node, into reflect.Value, tags reflect.Struc
 		into.Set(reflect.ValueOf(value).Convert(into.Type()))
 	}
 	return err
+}
+
+// readDuration suggests milliseconds where the key takes them.
+func readDuration(text string, tags reflect.StructTag) (time.Duration, error) {
+	if number, err := parseNumber(text); err == nil && number > 0 && strings.HasSuffix(tags.Get("min"), "ms") {
+		return 0, fmt.Errorf("%.40[1]s needs a unit, as in %.40[1]sms or %.40[1]ss", text)
+	}
+	return bounded(text, tags, ParseDuration)
+}
+
+// readNumber points out a percentage where a share is wanted.
+func readNumber(text string, tags reflect.StructTag) (float64, error) {
+	number, err := bounded(text, tags, parseNumber)
+	if err != nil && tags.Get("max") == "1" {
+		if percent, _ := parseNumber(strings.TrimRight(text, "% ")); percent >= 1 && percent <= 100 {
+			err = fmt.Errorf("%w; for %g%% write %.6g", err, percent, percent/100)
+		}
+	}
+	return number, err
 }
 
 func bounded[T int | float64 | time.Duration](text string, tags reflect.StructTag, parse func(string) (T, error)) (T, error) {

@@ -13,12 +13,24 @@ import (
 // BreakerTone colours a breaker's state.
 func (p *leversPage) BreakerTone(b admin.Breaker) chart.Tone {
 	switch {
+	case b.Unused:
+		return chart.Accent
 	case b.State == schemas.BreakerOpen:
 		return chart.Ban
 	case b.State != schemas.BreakerClosed || b.Forced != nil:
 		return chart.Challenge
 	}
 	return chart.Good
+}
+
+// trippedBreakers has a sentence for each breaker that holds requests back.
+func trippedBreakers(breakers []admin.Breaker) (lines []string) {
+	for _, b := range breakers {
+		if b.State != schemas.BreakerClosed && !b.Unused {
+			lines = append(lines, "The breaker "+b.Name+" is "+b.Standing()+".")
+		}
+	}
+	return lines
 }
 
 // PickBreaker offers each breaker by its name.

@@ -159,6 +159,9 @@ func TestTheVerdict(t *testing.T) {
 		{"Nothing enforces the decisions", func(a *answers) { a.Status.Enforcers = nil }},
 		{"Nothing enforces the decisions", func(a *answers) { a.Status.Enforcers[0].State = admin.Silent }},
 		{"Decisions are not taking effect", func(a *answers) { a.Overview.Protection.Met = 5 }},
+		{"A circuit is open", func(a *answers) { a.Status.Breakers = badNight().Status.Breakers }},
+		{"Calm", func(a *answers) { a.Status.Breakers = badNight().Status.Breakers; a.Status.Breakers[1].Unused = true }},
+		{"The origin is overloaded", func(a *answers) { a.Status.Gate = &admin.Gate{Admission: &admin.Admission{Shedding: true}} }},
 		{"This levee is an edge", func(a *answers) { a.Status.Edge = true }},
 	} {
 		a := calmNight()

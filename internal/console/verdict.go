@@ -63,7 +63,7 @@ func troubleOf(f *frame, o *admin.Overview) verdict {
 	warn := func(icon, headline string, lines ...string) verdict {
 		return verdict{Tone: chart.Challenge, Icon: icon, Headline: headline, Lines: lines}
 	}
-	switch {
+	switch tripped := trippedBreakers(s.Breakers); {
 	case s.Pause != nil:
 		return warn("pause", "Enforcement is paused", "Every request passes, whatever levee decides. "+f.PauseText())
 	case !s.Ready:
@@ -92,6 +92,10 @@ func troubleOf(f *frame, o *admin.Overview) verdict {
 		return warn("alert", "Nothing enforces the decisions", "No gate or packet filter is reporting, so levee only decides. Run levee with --listen ADDR, or check the gates.")
 	case p.Met >= leastUnrefused && p.Refusing == 0:
 		return warn("alert", "Decisions are not taking effect", count(p.Met, "subject")+" went on under a challenge or a ban, and the log shows no refusal. Check that the gateway asks levee.")
+	case len(tripped) > 0:
+		return warn("alert", "A circuit is open", strings.Join(tripped, " ")+" Visitors may get 503 meanwhile. The levers page has the breakers.")
+	case s.Gate != nil && s.Gate.Admission != nil && s.Gate.Admission.Shedding:
+		return warn("alert", "The origin is overloaded", "It is offered more than it can serve, so the gate sheds requests with 503.")
 	case len(f.Missing) > 0:
 		return warn("alert", "Part of the picture is missing", "Detection and enforcement go on, but there may be an attack that this page does not show.")
 	}

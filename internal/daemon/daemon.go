@@ -273,7 +273,14 @@ func (d *Daemon) start(ctx context.Context) error {
 	return nil
 }
 
+func (d *Daemon) announceMemory() {
+	if settings := d.settings.Load(); settings.Limits.MemoryMiB > 0 {
+		d.log.Info("memory is capped", "memory_mib", settings.Limits.MemoryMiB, "max_subjects", settings.Subjects())
+	}
+}
+
 func (d *Daemon) announce() {
+	d.announceMemory()
 	d.announceGate()
 	defer d.announceMode()
 	if d.worker != nil {

@@ -44,6 +44,7 @@ func (e edge) run(ctx context.Context, cancel func()) error {
 	}
 	e.loop.init(e.now())
 	e.snapshot.Store(&snapshot{})
+	e.announceMemory()
 	e.announceGate()
 	e.log.Info("started", "data", e.folder.path, "admin", e.AdminURL(), "role", "gate", "hash_key_id", e.folder.keys.ID())
 	e.announceMode()

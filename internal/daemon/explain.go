@@ -72,6 +72,7 @@ func (d *Daemon) Explain(ctx context.Context, target admin.Target) (admin.Explan
 	} else if err := d.inspect(ctx, &result); err != nil {
 		return admin.Explanation{}, err
 	}
+	d.noteScore(&result)
 	// What is in memory is worth showing while the disk fails.
 	if err := d.flush(ctx); err != nil {
 		result.Notes = append(result.Notes, fmt.Sprintf("the history may lack the latest records: %v", err))

@@ -9,6 +9,7 @@ import (
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/gateconfig"
+	"github.com/levee/levee/schemas"
 )
 
 func addAdaptiveStatus(status *admin.Gate, s *enforcer.Stats) {
@@ -23,7 +24,16 @@ func addAdaptiveStatus(status *admin.Gate, s *enforcer.Stats) {
 	status.Devices = (*admin.Devices)(s.Devices)
 }
 
+// lowRatio is where the first cut for errors leaves a quota by default.
+const lowRatio = 0.7
+
 func addAdaptiveWarnings(l *warningList, g *admin.Gate) {
+	for _, q := range g.Adaptive {
+		if q.Ratio <= lowRatio {
+			l.add("adaptive low "+q.Quota+" "+q.Site, "the adaptive quota %s on %s is down to %.0f%% of its limit, after the origin was slow or failed; if the origin is well, check the quota's baseline",
+				q.Quota, q.Site, 100*q.Ratio)
+		}
+	}
 	if g.Upstream == "" && len(g.Adaptive) > 0 {
 		l.add("adaptive", "the auth hooks do not see the origin's answers, so the adaptive quota %s follows only proxies that share this Redis, and else keeps its written limit", g.Adaptive[0].Quota)
 	}
@@ -35,6 +45,19 @@ func (d *Daemon) gateRedis(settings *config.Config) (enforcer.Redis, error) {
 	}
 	redis, err := d.redisOptions(settings)
 	return enforcer.Redis{URL: redis.URL, Password: redis.Password, SentinelPassword: redis.SentinelPassword, TLS: redis.TLS, Prefix: redis.Prefix}, err
+}
+
+// noteScore adds a device's reputation at this levee's own gate.
+func (d *Daemon) noteScore(x *admin.Explanation) {
+	devices := &d.settings.Load().Gate.Devices
+	if d.gate == nil || !devices.Reputation || x.Subject.Kind != schemas.KindDevice {
+		return
+	}
+	note := "this levee's gate has no score for it in memory"
+	if score, known := d.gate.DeviceScore(x.Subject.ID); known {
+		note = fmt.Sprintf("its score at this levee's gate is %d of 100, and the threshold is %d", score, devices.Threshold)
+	}
+	x.Notes = append(x.Notes, note)
 }
 
 // forgetDevice erases a reputation, which edges may keep in Redis even if this levee has no gate.

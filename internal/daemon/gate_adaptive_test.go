@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/testenv"
 )
@@ -42,4 +43,22 @@ func TestALeveeWithoutAGateForgetsADevicesReputationAtAnEdge(t *testing.T) {
 	if denied := server.Client.ACLLog(t.Context(), 10).Val(); len(denied) > 0 {
 		t.Errorf("the manual's users lack a right: %+v", denied[0])
 	}
+}
+
+func TestALowRatioIsAWarning(t *testing.T) {
+	var list warningList
+	addAdaptiveWarnings(&list, &admin.Gate{Upstream: "http://127.0.0.1:3000", Adaptive: []admin.AdaptiveQuota{
+		{Quota: "pages", Site: "shop", Ratio: 0.9}, {Quota: "api", Site: "shop", Ratio: 0.3},
+	}})
+	if len(list) != 1 || !strings.Contains(list[0].text, "api on shop is down to 30%") {
+		t.Errorf("got %+v", list)
+	}
+}
+
+func TestExplainShowsADevicesScore(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, behindLoopback+"gate: {identity: {headers: {device: User-Agent}}, devices: {reputation: true}}").asProxy().start()
+	r.wantVisit(visit{from: "192.0.2.10", path: "/", agent: "phone"}, http.StatusOK)
+	wantText(t, strings.Join(r.explain("device:phone").Notes, "\n"), "is 12 of 100, and the threshold is 60")
+	wantText(t, strings.Join(r.explain("device:tablet").Notes, "\n"), "no score")
 }

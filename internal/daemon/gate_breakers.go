@@ -29,7 +29,7 @@ func (d *Daemon) breakerStatus() (list []admin.Breaker) {
 	k, now := d.breakers, d.now()
 	if gate := k.gate.Load(); gate != nil {
 		for _, s := range gate.Stats().Breakers {
-			list = append(list, admin.Breaker{Name: s.Name, State: s.State, Since: s.Since.UTC(), Clients: s.Clients, Forced: s.Forced, Here: &admin.BreakerCounts{
+			list = append(list, admin.Breaker{Name: s.Name, State: s.State, Since: s.Since.UTC(), Cause: s.Cause, Clients: s.Clients, Forced: s.Forced, Here: &admin.BreakerCounts{
 				Concurrency: s.Concurrency, Opens: s.Opens, Refused: s.Refused, WouldRefuse: s.WouldRefuse,
 				SubjectsOpen: s.SubjectsOpen, SubjectsRefused: s.SubjectsRefused, Shared: s.Shared,
 			}})
@@ -39,15 +39,19 @@ func (d *Daemon) breakerStatus() (list []admin.Breaker) {
 	for _, b := range d.settings.Load().Gate.Breakers {
 		others[b.Name] = breakerstore.Circuit{}
 	}
+	maps.Copy(others, *k.circuits.Load())
+	// Until Redis answers, another gate may have any breaker.
+	unused, knowsAll := map[string]bool{}, k.redis == nil || k.redisErr.Load() != nil && problemOf(&k.redisErr) == nil
 	for _, order := range k.orders.All() {
-		if order.InForce(now) {
-			others[order.Name] = breakerstore.Circuit{}
+		if _, used := others[order.Name]; !used && order.InForce(now) {
+			others[order.Name], unused[order.Name] = breakerstore.Circuit{}, knowsAll
 		}
 	}
-	maps.Copy(others, *k.circuits.Load())
 	for _, name := range slices.Sorted(maps.Keys(others)) {
 		if !slices.ContainsFunc(list, func(b admin.Breaker) bool { return b.Name == name }) {
-			list = append(list, describeShared(name, others[name].State, k.orders.Of(name), now))
+			b := describeShared(name, others[name].State, k.orders.Of(name), now)
+			b.Unused = unused[name]
+			list = append(list, b)
 		}
 	}
 	return list
@@ -62,7 +66,7 @@ func describeShared(name string, s breakerstore.State, order schemas.BreakerOrde
 	case s.State == schemas.BreakerOpen && !now.Before(s.Until):
 		s.State = schemas.BreakerHalfOpen
 	}
-	return admin.Breaker{Name: name, State: s.State, Since: s.Since.UTC(), Clients: len(s.Only)}
+	return admin.Breaker{Name: name, State: s.State, Since: s.Since.UTC(), Cause: s.OpenedFor, Clients: len(s.Only)}
 }
 
 // OrderBreaker implements [admin.Backend].
@@ -78,6 +82,9 @@ func (d *Daemon) OrderBreaker(ctx context.Context, given admin.CheckedBreaker) (
 		i = exact
 	} else if i < 0 {
 		return r, unknownBreaker(given.Name, known)
+	}
+	if known[i].Unused && given.Force != "" {
+		return r, admin.Errorf(http.StatusNotFound, "no gate has a breaker named %.80q any more; a reset ends the order that is left on it", known[i].Name)
 	}
 	order := schemas.BreakerOrder{Name: known[i].Name, Force: given.Force, Author: given.Author, Reason: given.Reason}
 	if given.For > 0 {
@@ -95,14 +102,16 @@ func (d *Daemon) OrderBreaker(ctx context.Context, given admin.CheckedBreaker) (
 	} else {
 		r.Shared = k.redis != nil
 	}
-	r.Here = known[i].Here != nil
+	r.Here, r.Unused = known[i].Here != nil, known[i].Unused
 	d.explainBreakerOrder(&r)
 	return r, nil
 }
 
 func (d *Daemon) explainBreakerOrder(r *admin.BreakerReceipt) {
 	settings := d.settings.Load()
-	if !r.Here && d.breakers.redis == nil {
+	if r.Unused {
+		r.Notes = append(r.Notes, "No gate has this breaker any more, so that only ends the order which was left on it.")
+	} else if !r.Here && d.breakers.redis == nil {
 		r.Problems = append(r.Problems, "This levee has neither a gate nor Redis, so no gate has the order.")
 	}
 	switch {
@@ -127,14 +136,35 @@ func unknownBreaker(name string, known []admin.Breaker) error {
 	return admin.Errorf(http.StatusNotFound, "no breaker is named %.80q; there are %.400s", name, strings.Join(names, ", "))
 }
 
+// trippedKey and a name make the key of the warning that a breaker is not closed.
+const trippedKey = "breaker tripped "
+
+var breakerCauses = map[string]string{
+	"failures": ", after the origin failed",
+	"latency":  ", after the origin was slow; routes that are meant to be slow belong in its slow_routes",
+}
+
+// logClosedBreakers follows each logged opening with its end, which the audit has only from the gate that closed it.
+func (d *Daemon) logClosedBreakers(warnedAt map[string]time.Time) {
+	for key := range warnedAt {
+		name, tripped := strings.CutPrefix(key, trippedKey)
+		if tripped && slices.ContainsFunc(d.breakerStatus(), func(b admin.Breaker) bool { return b.Name == name && b.State == schemas.BreakerClosed }) {
+			delete(warnedAt, key)
+			d.log.Info("the breaker " + name + " is closed again")
+		}
+	}
+}
+
 func (d *Daemon) addBreakerWarnings(l *warningList) {
 	breakers := d.breakerStatus()
 	for _, b := range breakers {
 		switch {
+		case b.Unused:
+			l.add("breaker unused "+b.Name, "no gate has the breaker %s any more, so the order on it does nothing; levee breaker reset %[1]s ends it", b.Name)
 		case b.Forced != nil:
 			l.add("breaker forced "+b.Name+b.Forced.At.String(), "the breaker %s is %s; levee breaker reset %[1]s ends that", b.Name, b.Standing())
 		case b.State != schemas.BreakerClosed:
-			l.add("breaker "+b.Name, "the breaker %s is %s, after the origin failed or was slow", b.Name, b.Standing())
+			l.add(trippedKey+b.Name, "the breaker %s is %s%s", b.Name, b.Standing(), breakerCauses[b.Cause])
 		}
 	}
 	if gate := &d.settings.Load().Gate; len(gate.Breakers) > 0 && gate.Listen != "" && gate.Upstream == "" {

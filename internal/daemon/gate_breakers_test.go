@@ -4,11 +4,14 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/levee/levee/internal/admin"
+	"github.com/levee/levee/internal/breakerstore"
 	"github.com/levee/levee/internal/config"
+	"github.com/levee/levee/internal/redisconn"
 	"github.com/levee/levee/internal/testenv"
 	"github.com/levee/levee/schemas"
 )
@@ -77,4 +80,41 @@ func TestALeveeWithoutAGateOrdersTheEdgesBreakers(t *testing.T) {
 	server.Start()
 	addUsers(t, server)
 	edge.untilVisit(page(bystander), http.StatusOK)
+}
+
+func TestAnOrderOnARenamedBreakerIsShownAsLeftOver(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, behindLoopback+withABreaker).asProxy().start()
+	r.orderBreaker(admin.OpenBreaker, "")
+	r.configure(behindLoopback + "gate: {breakers: [{name: origin}]}")
+	_, err := r.daemon.Reload(t.Context())
+	check(t, err)
+	r.wantVisit(page(bystander), http.StatusOK)
+	wantText(t, r.warnings(), "no gate has the breaker upstream any more")
+	wantText(t, r.status().Breakers[1].Standing(), "at no gate")
+	_, err = r.client.OrderBreaker(t.Context(), admin.OpenBreaker, admin.BreakerOrder{Name: "upstream", Author: "on-call"})
+	wantStatus(t, err, http.StatusNotFound, "a reset ends the order")
+	if receipt := r.orderBreaker(admin.ResetBreaker, ""); !receipt.Unused || len(receipt.Problems) > 0 || len(r.status().Breakers) != 1 {
+		t.Errorf("got %+v, and %+v are left", receipt, r.status().Breakers)
+	}
+}
+
+func TestAFollowerLogsWhyABreakerOpenedAndThatItClosed(t *testing.T) {
+	t.Parallel()
+	server := testenv.StartRedis(t)
+	r := newRig(t, behindLoopback+withABreaker).asProxy().adjust(func(c *config.Config) { c.Redis.URL = server.URL() }).start()
+	other, err := breakerstore.New(redisconn.Options{URL: server.URL()})
+	check(t, err)
+	defer other.Close()
+	for i, step := range []struct {
+		state schemas.BreakerState
+		want  string
+	}{{schemas.BreakerOpen, "after the origin was slow"}, {schemas.BreakerClosed, "the breaker upstream is closed again"}} {
+		state := breakerstore.State{Stamp: int64(i + 1), State: step.state, Until: r.now().Add(time.Minute), OpenedFor: "latency"}
+		r.until("the log says "+step.want, func() bool {
+			check(t, other.Put(t.Context(), "upstream", breakerstore.Circuit{State: state, Seen: r.now()}))
+			r.tick()
+			return strings.Contains(r.logs.String(), step.want)
+		})
+	}
 }

@@ -140,6 +140,7 @@ func (d *Daemon) bareStatus() admin.Status {
 		Time: d.now().UTC(), Started: d.started.UTC(), DataDir: d.folder.path, Mode: modeOf(d.settings.Load()), Reload: *d.lastReload.Load(),
 		Warnings: []string{}, Sources: []admin.Source{}, Enforcers: []admin.Enforcer{}, Access: d.listener.guard.State(), Rollout: d.describePolicy(),
 	}
+	status.MemoryMiB = d.settings.Load().Limits.MemoryMiB
 	if status.Pause = d.pauser.inForce(); status.Pause != nil {
 		status.Mode = admin.Paused
 	}

@@ -130,6 +130,7 @@ func (l *warningList) addSource(s *sourceReport, started, now time.Time) {
 
 func (d *Daemon) logWarnings(list warningList, now time.Time) {
 	warnedAt := d.loop.warnedAt
+	d.logClosedBreakers(warnedAt)
 	maps.DeleteFunc(warnedAt, func(_ string, at time.Time) bool { return now.Sub(at) >= warnFor })
 	for _, warning := range list {
 		if _, logged := warnedAt[warning.key]; !logged && warning.key != "" {

@@ -78,10 +78,11 @@ func (s *survey) add(m *history.Minute) {
 	}
 }
 
-// suitsQuota refuses files, sections, redacted names, and a route that begins with a star, as which a quota would count rows that have no name.
+// suitsQuota refuses files, sections, redacted names, unfilled placeholders, and a route that begins with a star,
+// as which a quota would count rows that have no name.
 func suitsQuota(route string) bool {
-	return classify.CheckPattern(route) == nil && !strings.HasPrefix(route, "/*") && !strings.ContainsAny(route, "[…") &&
-		!strings.HasSuffix(route, classify.AnyRoute) && classify.Path(route) == classify.Dynamic
+	return classify.CheckPattern(route) == nil && !strings.HasPrefix(route, "/*") && !strings.ContainsAny(route, "[…{<") &&
+		!strings.Contains(route, "/:") && !strings.HasSuffix(route, classify.AnyRoute) && classify.Path(route) == classify.Dynamic
 }
 
 func (s *siteSurvey) minutes() (sum int64) {

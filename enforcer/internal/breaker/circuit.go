@@ -19,6 +19,8 @@ const (
 	lapseAfter = 6
 	// A step of the ramp without any answer lasts idleSteps times as long.
 	idleSteps = 10
+	// forcedWait is short, since an order may be ended at any time.
+	forcedWait = time.Minute
 )
 
 // Terms are a circuit's numbers, all positive. Ramp rises, and leaves out the probe.
@@ -58,6 +60,8 @@ type Status struct {
 	State schemas.BreakerState
 	// Since is when it last closed, or ceased to be closed.
 	Since time.Time
+	// OpenedFor is as in [Shared].
+	OpenedFor string
 	// Clients is how many it holds back, or 0 for all. Concurrency is what its ramp allows now.
 	Clients, Concurrency int
 	// Opens counts the times that it ceased to be closed.
@@ -120,7 +124,7 @@ func (c *Circuit) Status(now time.Time) Status {
 }
 
 func (c *Circuit) status(now time.Time) Status {
-	s := Status{State: c.shared.State, Since: c.shared.Since, Clients: len(c.shared.Only), Opens: c.opens}
+	s := Status{State: c.shared.State, Since: c.shared.Since, OpenedFor: c.shared.OpenedFor, Clients: len(c.shared.Only), Opens: c.opens}
 	if s.State == schemas.BreakerRamping {
 		s.Concurrency = c.concurrency()
 	}
@@ -132,6 +136,16 @@ func (c *Circuit) status(now time.Time) Status {
 
 // Calm reports, without a lock, that the circuit is closed.
 func (c *Circuit) Calm() bool { return c.calm.Load() }
+
+// ForcedOpen reports whether an order holds the circuit open.
+func (c *Circuit) ForcedOpen(now time.Time) bool {
+	if c.Calm() {
+		return false
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.order.InForce(now)
+}
 
 // StateFor gives the state that one client meets, and for an open one how soon it may be worth coming back.
 func (c *Circuit) StateFor(now time.Time, client Client) (schemas.BreakerState, time.Duration) {
@@ -152,9 +166,11 @@ func (c *Circuit) spares(client Client) bool {
 }
 
 func (c *Circuit) retryAfter(now time.Time) time.Duration {
-	switch {
+	switch longest := max(forcedWait, c.terms.OpenFor); {
+	case c.order.InForce(now) && c.order.Until.IsZero():
+		return longest
 	case c.order.InForce(now):
-		return c.terms.OpenFor
+		return min(c.order.Until.Sub(now), longest)
 	case c.shared.State == schemas.BreakerOpen:
 		return c.shared.Until.Sub(now)
 	}
@@ -165,7 +181,7 @@ func (c *Circuit) retryAfter(now time.Time) time.Duration {
 func (c *Circuit) enter(now time.Time, next Shared) {
 	next.Order, next.Stamp, next.Since = c.shared.Order, max(now.UnixMicro(), c.shared.Stamp+1), now
 	if next.State != schemas.BreakerClosed && c.shared.State != schemas.BreakerClosed {
-		next.Since = c.shared.Since
+		next.Since, next.OpenedFor = c.shared.Since, c.shared.OpenedFor
 	}
 	c.become(now, next)
 }
@@ -286,6 +302,7 @@ func (c *Circuit) judge(now time.Time) {
 			return false
 		}
 		c.open(now, only, nil)
+		c.shared.OpenedFor = [...]string{Failures: "failures", Latency: "latency"}[cause]
 		c.report(now, cause, bad(sum), sum.all)
 		return true
 	}

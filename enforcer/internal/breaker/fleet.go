@@ -15,6 +15,8 @@ type Shared struct {
 	Since, Until time.Time
 	// Only lists the clients who are held back, unless all are. Probers are the latest whose probes failed. Neither is changed in place.
 	Only, Probers []Client
+	// OpenedFor is "failures" or "latency", and empty if it is closed or an order opened it.
+	OpenedFor string
 }
 
 // Supersedes reports whether s takes the other's place.

@@ -132,6 +132,16 @@ func (b *Book) Look(v Visit) Standing {
 	}
 }
 
+// Score changes nothing, and reports whether the device is in memory.
+func (b *Book) Score(device uint64, now time.Time) (score int, known bool) {
+	mu, set := b.lock(device)
+	defer mu.Unlock()
+	if e := find(set, device); e != nil && !e.lapsed(minuteOf(now)) {
+		return int(e.score), true
+	}
+	return 0, false
+}
+
 // Note counts a deed, and gives the score before and after it.
 func (b *Book) Note(s *Settings, v Visit, deed Deed) (before, after int) {
 	mu, set := b.lock(v.Device)
