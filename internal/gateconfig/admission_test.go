@@ -15,10 +15,11 @@ func TestTheAdmissionPagesExampleWorks(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Chdir(t.TempDir())
-	var text string
+	var blocks []byte
 	for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(page, -1) {
-		text += string(block[1])
+		blocks = append(blocks, block[1]...)
 	}
+	text := string(blocks)
 	settings := parse(t, text)
 	if err := os.WriteFile("levee.yaml", []byte(text), 0o600); err != nil {
 		t.Fatal(err)
