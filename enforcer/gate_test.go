@@ -179,6 +179,7 @@ func TestTheGateFailsOpenOnItsOwnPanic(t *testing.T) {
 	}
 	r.useHooks(Gateways{})
 	r.expect("a hook", r.send("127.0.0.1", "GET /nginx", original(suspect, "GET /")...), 200)
+	r.mayPanic = true
 	if panics := r.Stats().Panics; panics != 2 {
 		t.Errorf("%d panics counted", panics)
 	}

@@ -37,10 +37,11 @@ var (
 // rig is a gate with a clock, in front of an origin that echoes the traffic class.
 type rig struct {
 	*Gate
-	t       testing.TB
-	handler http.Handler
-	elapsed atomic.Int64
-	served  atomic.Int64
+	t        testing.TB
+	handler  http.Handler
+	elapsed  atomic.Int64
+	served   atomic.Int64
+	mayPanic bool
 
 	mu     sync.Mutex
 	events []schemas.Event
@@ -74,7 +75,12 @@ func newRig(t testing.TB, changes ...func(*Options)) *rig {
 	if r.Gate, err = New(options); err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(r.Close)
+	t.Cleanup(func() {
+		// The gate fails open, so a panic of its own would otherwise go unseen.
+		if r.Close(); r.counters.panics.Load() > 0 && !r.mayPanic {
+			t.Error("the gate panicked")
+		}
+	})
 	r.handler = r.Middleware(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		r.served.Add(1)
 		fmt.Fprint(w, request.Method+" "+request.Header.Get(classHeader))

@@ -129,7 +129,7 @@ func (g *Gate) uncapped(addr netip.Addr) (exempt bool) {
 func (g *Gate) headerStalled(c net.Conn, after time.Duration) {
 	defer g.failOpen()
 	now := g.options.Now()
-	q := &request{now: now.Add(-after), event: schemas.Event{
+	q := &request{policy: g.policy.Load(), now: now.Add(-after), event: schemas.Event{
 		Time: now, Client: peerOf(c.RemoteAddr().String()), Gate: schemas.GateStalled,
 		Status: http.StatusRequestTimeout, Refused: true, Duration: after, HasDuration: true,
 	}}

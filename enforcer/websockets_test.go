@@ -386,6 +386,7 @@ func TestChecksRefuseMessagesAndNoContentLeaks(t *testing.T) {
 		return nil
 	})
 	r := newRig(t, guarding(func(w *WebSockets) { w.SocketIO, w.Checker = true, checker }), func(o *Options) { o.Logger = slog.New(slog.NewTextHandler(&log, nil)) })
+	r.mayPanic = true
 	c := call(t, r.proxyTo(echoMessages, Server{}), suspect, "/ws?token=canary", "X-User", "alice", "Origin", "https://rtc.example")
 	c.want("2", "echo").want(`42["canary"]`, "echo").want(`42["offer","canary panic"]`, "echo")
 	end := `,"reference":"` + r.references.Make(netip.MustParseAddr(suspect), "") + `"}]`
