@@ -44,12 +44,18 @@ func startLevee(t *testing.T) *levee {
 	check(t, os.WriteFile(filepath.Join(dir, "url"), []byte(inbox.URL), 0o600))
 	check(t, os.WriteFile(filepath.Join(dir, "key"), []byte("the hash key of the tests"), 0o600))
 	check(t, os.WriteFile(filepath.Join(dir, "access.log"), nil, 0o600))
+	check(t, os.WriteFile(filepath.Join(dir, "list.txt"), []byte("2001:db8:bad::/48\n"), 0o600))
 	settings, err := config.Parse(filepath.Join(dir, "levee.yaml"), fmt.Appendf(nil, `
 data_dir: data
 enforce: ban
 allow: [%s]
 sources: {tail: [{path: access.log}]}
-gate: {listen: "127.0.0.1:0", upstream: %q, loopback: spare, breakers: [{name: checkout, routes: [/checkout]}]}
+gate:
+  listen: "127.0.0.1:0"
+  upstream: %q
+  loopback: spare
+  breakers: [{name: checkout, routes: [/checkout]}]
+  feeds: [{name: list, file: list.txt}]
 redis: {url: %q, prefix: %q}
 audit: {hash_key: {file: key}}
 admin: {listen: "127.0.0.1:0", token: {file: key}}

@@ -70,13 +70,13 @@ func TestWhatIsNotJSONPassesOnlyIfNamed(t *testing.T) {
 	expect(t, lenient, "hb", "pass")
 	expect(t, lenient, "hb2", "refuse json_syntax")
 	for data, want := range map[string][2]string{
-		"\x08\x01":         {"refuse json_syntax", "pass"},
-		"\n{\x12\x03abc":   {"refuse json_syntax", "pass"},
-		"1\x00":            {"refuse json_trailing", "pass"},
-		nested(11):         {"refuse json_depth", "refuse json_depth"},
-		` {"sdp":"v=0"}`:   {"refuse sdp_syntax", "refuse sdp_syntax"},
-		`{"sdp":"v=0"}x`:   {"refuse json_trailing", "refuse json_trailing"},
-		"{\"a\":\"\xff\"}": {"refuse json_encoding", "refuse json_encoding"},
+		"\x08\x01":              {"refuse json_syntax", "pass"},
+		"\n{\x12\x03abc":        {"refuse json_syntax", "pass"},
+		"1\x00":                 {"refuse json_trailing", "pass"},
+		nested(11):              {"refuse json_depth", "refuse json_depth"},
+		"\n\t{\"sdp\":\"v=0\"}": {"refuse sdp_syntax", "refuse sdp_syntax"},
+		`{"sdp":"v=0"}x`:        {"refuse json_trailing", "refuse json_trailing"},
+		"{\"a\":\"\xff\"}":      {"refuse json_encoding", "refuse json_encoding"},
 	} {
 		for i, c := range []*payload.Checker{strict, lenient} {
 			if got, _ := outcome(t, c, enforcer.Message{Binary: true, Data: []byte(data)}); got != want[i] {
