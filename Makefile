@@ -17,6 +17,7 @@ TABULAR ?= $(if $(DATA),$(DATA)/tabular)
 
 # Building, testing and linting use the same flags, so that each package is compiled once.
 export CGO_ENABLED := 0
+export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
 
 # These have assembly on amd64, and a portable path that a build there would otherwise never see.
 WITH_ASSEMBLY := ./detector/iforest ./detector/dbscan ./internal/prefetch

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"testing"
 )
@@ -36,8 +35,7 @@ func ReservePorts(tb testing.TB, n int) (ports []string) {
 
 // script gives the path of one of the scripts in deployments/local.
 func script(name string) string {
-	_, source, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(source), "..", "..", "deployments", "local", name)
+	return filepath.Join(Checkout(), "deployments", "local", name)
 }
 
 // needFetched skips the test unless the script's server can run.
