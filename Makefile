@@ -112,7 +112,7 @@ generate:
 
 # This is no part of generate, so that only those who change the C need clang.
 generate-xdp:
-	cd enforcer/xdp/internal/bpf && go run github.com/cilium/ebpf/cmd/bpf2go -go-package bpf -tags linux \
+	cd internal/xdp/internal/bpf && go run github.com/cilium/ebpf/cmd/bpf2go -go-package bpf -tags linux \
 		-cc clang-$(LLVM_VERSION) -strip llvm-strip-$(LLVM_VERSION) levee c/levee.c -- -mcpu=v2 -nostdinc -Wall -Wextra -Werror
 
 # The sample log is no part of generate, because its bytes depend on the Go release and the processor.
@@ -135,7 +135,7 @@ bench-detection:
 	@echo; echo "The held-out cases, in total:"; bin/detection heldout | sed -n '/^$$/,$$s/, \(and .* of the worst,\|in\) .*/./;/^$$/,$$p'
 	@for part in score dbscan; do \
 		echo; echo "With a stand-in for the $$part:"; \
-		go run -ldflags="-X $$(go list ./detector).leftOut=$$part" ./internal/bench/detection $(if $(LOGS),-logs "$(LOGS)") | sed -n '/^$$/,$$p'; \
+		go run -ldflags="-X $$(go list ./internal/detector).leftOut=$$part" ./internal/bench/detection $(if $(LOGS),-logs "$(LOGS)") | sed -n '/^$$/,$$p'; \
 	done
 
 bench-speed: build

@@ -10,8 +10,8 @@ import (
 	"os"
 	"time"
 
-	"github.com/levee/levee/actions/store/redisstore"
 	"github.com/levee/levee/enforcer"
+	"github.com/levee/levee/internal/actions/store/redisstore"
 	"github.com/levee/levee/schemas"
 )
 

@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/levee/levee/collector"
 	"github.com/levee/levee/internal/classify"
+	"github.com/levee/levee/internal/collector"
 	"github.com/levee/levee/internal/match"
 	"github.com/levee/levee/schemas"
 )
@@ -249,7 +249,8 @@ func TestTheGateLinksNoStoreAndNoOtherStage(t *testing.T) {
 	for dependency := range strings.Lines(strings.ToLower(string(listing))) {
 		for _, forbidden := range []string{
 			"kafka", "sqlite", "clickhouse", "gonum", "yaml", "prometheus", "cilium",
-			"levee/collector", "levee/features", "levee/detector", "levee/actions", "levee/internal/pipeline", "levee/internal/config",
+			"levee/internal/collector", "levee/internal/features", "levee/detector", "levee/internal/detector", "levee/internal/actions",
+			"levee/internal/pipeline", "levee/internal/config",
 		} {
 			if strings.Contains(dependency, forbidden) {
 				t.Errorf("every service that uses the gate would link %s", dependency)

@@ -7,7 +7,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/levee/levee/actions/audit/clickhouseaudit"
+	"github.com/levee/levee/internal/actions/audit/clickhouseaudit"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/daemon"

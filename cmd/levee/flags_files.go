@@ -7,7 +7,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/levee/levee/collector"
+	"github.com/levee/levee/internal/collector"
 	"github.com/levee/levee/internal/report"
 )
 

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/levee/levee/collector"
+	"github.com/levee/levee/internal/collector"
 	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/internal/replay"
 	"github.com/levee/levee/internal/report"

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/levee/levee/collector"
-	"github.com/levee/levee/collector/kafka"
+	"github.com/levee/levee/internal/collector"
+	"github.com/levee/levee/internal/collector/kafka"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/replay"
 )

@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/levee/levee/collector"
-	"github.com/levee/levee/collector/kafka"
+	"github.com/levee/levee/internal/collector"
+	"github.com/levee/levee/internal/collector/kafka"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/internal/termtext"

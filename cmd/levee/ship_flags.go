@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/levee/levee/collector/kafka"
+	"github.com/levee/levee/internal/collector/kafka"
 	"github.com/levee/levee/internal/config"
 )
 

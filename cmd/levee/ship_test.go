@@ -13,7 +13,7 @@ import (
 
 	kafkago "github.com/segmentio/kafka-go"
 
-	"github.com/levee/levee/collector/kafka"
+	"github.com/levee/levee/internal/collector/kafka"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/testenv"
 )

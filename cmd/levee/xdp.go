@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/levee/levee/enforcer/xdp"
 	"github.com/levee/levee/internal/config"
+	"github.com/levee/levee/internal/xdp"
 )
 
 func newXDPCommand(e env) *cobra.Command {

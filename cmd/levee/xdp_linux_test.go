@@ -10,12 +10,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/levee/levee/actions/store/redisstore"
-	"github.com/levee/levee/enforcer/xdp"
+	"github.com/levee/levee/internal/actions/store/redisstore"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/testenv"
 	"github.com/levee/levee/internal/testenv/frame"
 	"github.com/levee/levee/internal/testenv/netns"
+	"github.com/levee/levee/internal/xdp"
 	"github.com/levee/levee/schemas"
 )
 

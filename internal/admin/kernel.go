@@ -1,6 +1,6 @@
 package admin
 
-import "github.com/levee/levee/enforcer/xdp"
+import "github.com/levee/levee/internal/xdp"
 
 // Kernel describes this levee's packet filter.
 type Kernel struct {

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/levee/levee/collector/live"
 	"github.com/levee/levee/internal/access"
+	"github.com/levee/levee/internal/collector/live"
 	"github.com/levee/levee/internal/notify"
 	"github.com/levee/levee/schemas"
 )

@@ -13,9 +13,9 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/levee/levee/actions/audit"
-	"github.com/levee/levee/actions/audit/clickhouseaudit"
-	"github.com/levee/levee/actions/audit/sqliteaudit"
+	"github.com/levee/levee/internal/actions/audit"
+	"github.com/levee/levee/internal/actions/audit/clickhouseaudit"
+	"github.com/levee/levee/internal/actions/audit/sqliteaudit"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/testenv"
 	"github.com/levee/levee/internal/tombstone"

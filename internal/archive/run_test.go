@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/levee/levee/actions/audit/clickhouseaudit"
+	"github.com/levee/levee/internal/actions/audit/clickhouseaudit"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/testenv"
 	"github.com/levee/levee/internal/tombstone"

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/levee/levee/actions"
 	"github.com/levee/levee/enforcer"
+	"github.com/levee/levee/internal/actions"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/crawlers"
 	"github.com/levee/levee/internal/gateconfig"

@@ -4,9 +4,9 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/levee/levee/collector/live"
 	"github.com/levee/levee/internal/access"
 	"github.com/levee/levee/internal/admin"
+	"github.com/levee/levee/internal/collector/live"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/incident"
 	"github.com/levee/levee/internal/oplog"

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/levee/levee/actions/audit"
+	"github.com/levee/levee/internal/actions/audit"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/archive"
 	"github.com/levee/levee/internal/config"

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/levee/levee/collector/live"
+	"github.com/levee/levee/internal/collector/live"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 
 	"github.com/klauspost/compress/s2"
 
-	"github.com/levee/levee/collector/live"
+	"github.com/levee/levee/internal/collector/live"
 	"github.com/levee/levee/internal/pipeline"
 )
 

@@ -6,8 +6,8 @@ import (
 	"log/slog"
 	"os"
 
-	"github.com/levee/levee/actions/audit/clickhouseaudit"
-	"github.com/levee/levee/actions/audit/spool"
+	"github.com/levee/levee/internal/actions/audit/clickhouseaudit"
+	"github.com/levee/levee/internal/actions/audit/spool"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/config"
 )

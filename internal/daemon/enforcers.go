@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/levee/levee/actions/store"
-	"github.com/levee/levee/actions/store/redisstore"
+	"github.com/levee/levee/internal/actions/store"
+	"github.com/levee/levee/internal/actions/store/redisstore"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/crawlers"
 	"github.com/levee/levee/internal/pipeline"

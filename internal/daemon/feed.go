@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/levee/levee/collector/live"
 	"github.com/levee/levee/internal/admin"
+	"github.com/levee/levee/internal/collector/live"
 	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/internal/shed"
 	"github.com/levee/levee/schemas"

@@ -16,12 +16,12 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/levee/levee/actions/audit"
-	"github.com/levee/levee/actions/audit/spool"
-	"github.com/levee/levee/actions/audit/sqliteaudit"
-	"github.com/levee/levee/actions/store"
-	"github.com/levee/levee/actions/store/redisstore"
-	"github.com/levee/levee/actions/store/sqlitestore"
+	"github.com/levee/levee/internal/actions/audit"
+	"github.com/levee/levee/internal/actions/audit/spool"
+	"github.com/levee/levee/internal/actions/audit/sqliteaudit"
+	"github.com/levee/levee/internal/actions/store"
+	"github.com/levee/levee/internal/actions/store/redisstore"
+	"github.com/levee/levee/internal/actions/store/sqlitestore"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/atomicfile"
 	"github.com/levee/levee/internal/config"

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/levee/levee/actions"
-	"github.com/levee/levee/actions/store"
+	"github.com/levee/levee/internal/actions"
+	"github.com/levee/levee/internal/actions/store"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/archive"
 	"github.com/levee/levee/internal/pipeline"

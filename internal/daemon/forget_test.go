@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/levee/levee/actions/audit"
+	"github.com/levee/levee/internal/actions/audit"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/rollout"
 	"github.com/levee/levee/internal/sim"

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/levee/levee/collector/live"
 	"github.com/levee/levee/internal/broker"
+	"github.com/levee/levee/internal/collector/live"
 	"github.com/levee/levee/schemas"
 )
 

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/levee/levee/actions"
+	"github.com/levee/levee/internal/actions"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/fleet"
 	"github.com/levee/levee/internal/incident"

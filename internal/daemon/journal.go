@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/levee/levee/actions"
-	"github.com/levee/levee/actions/store"
+	"github.com/levee/levee/internal/actions"
+	"github.com/levee/levee/internal/actions/store"
 	"github.com/levee/levee/internal/timing"
 	"github.com/levee/levee/internal/wake"
 	"github.com/levee/levee/schemas"

@@ -6,10 +6,10 @@ import (
 	"os"
 	"sync"
 
-	"github.com/levee/levee/enforcer/xdp"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/crawlers"
+	"github.com/levee/levee/internal/xdp"
 )
 
 // kernel is the [layer] that drops banned clients' packets.

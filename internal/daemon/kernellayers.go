@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/levee/levee/enforcer/xdp"
 	"github.com/levee/levee/internal/admin"
+	"github.com/levee/levee/internal/xdp"
 	"github.com/levee/levee/schemas"
 )
 

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/levee/levee/actions/audit"
+	"github.com/levee/levee/internal/actions/audit"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/schemas"

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/levee/levee/actions"
+	"github.com/levee/levee/internal/actions"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/schemas"
 )

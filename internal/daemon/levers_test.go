@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/levee/levee/actions"
-	"github.com/levee/levee/actions/store"
-	"github.com/levee/levee/actions/store/sqlitestore"
+	"github.com/levee/levee/internal/actions"
+	"github.com/levee/levee/internal/actions/store"
+	"github.com/levee/levee/internal/actions/store/sqlitestore"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/sim"
 	"github.com/levee/levee/internal/testenv"

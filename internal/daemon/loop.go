@@ -5,10 +5,10 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/levee/levee/actions"
-	"github.com/levee/levee/actions/store"
-	"github.com/levee/levee/collector/live"
+	"github.com/levee/levee/internal/actions"
+	"github.com/levee/levee/internal/actions/store"
 	"github.com/levee/levee/internal/admin"
+	"github.com/levee/levee/internal/collector/live"
 	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/internal/wake"
 )

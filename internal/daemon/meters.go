@@ -5,9 +5,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/levee/levee/actions"
-	"github.com/levee/levee/detector"
+	"github.com/levee/levee/internal/actions"
 	"github.com/levee/levee/internal/admin"
+	"github.com/levee/levee/internal/detector"
 	"github.com/levee/levee/internal/otlp"
 	"github.com/levee/levee/internal/timing"
 	"github.com/levee/levee/schemas"

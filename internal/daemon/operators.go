@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/levee/levee/actions/audit"
 	"github.com/levee/levee/internal/access"
+	"github.com/levee/levee/internal/actions/audit"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/oplog"
 	"github.com/levee/levee/internal/wake"

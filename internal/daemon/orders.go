@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/levee/levee/actions"
+	"github.com/levee/levee/internal/actions"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/match"
 	"github.com/levee/levee/internal/pipeline"

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/levee/levee/collector/live"
 	"github.com/levee/levee/internal/admin"
+	"github.com/levee/levee/internal/collector/live"
 	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/schemas"
 )

@@ -1,7 +1,7 @@
 package daemon
 
 import (
-	"github.com/levee/levee/actions"
+	"github.com/levee/levee/internal/actions"
 	"github.com/levee/levee/schemas"
 )
 

@@ -12,11 +12,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/levee/levee/actions/store/redisstore"
 	"github.com/levee/levee/enforcer"
-	"github.com/levee/levee/enforcer/xdp"
+	"github.com/levee/levee/internal/actions/store/redisstore"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/config"
+	"github.com/levee/levee/internal/xdp"
 	"github.com/levee/levee/schemas"
 )
 

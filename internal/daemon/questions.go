@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/levee/levee/actions"
+	"github.com/levee/levee/internal/actions"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/internal/review"

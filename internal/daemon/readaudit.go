@@ -3,9 +3,9 @@ package daemon
 import (
 	"path/filepath"
 
-	"github.com/levee/levee/actions/audit"
-	"github.com/levee/levee/actions/audit/clickhouseaudit"
-	"github.com/levee/levee/actions/audit/sqliteaudit"
+	"github.com/levee/levee/internal/actions/audit"
+	"github.com/levee/levee/internal/actions/audit/clickhouseaudit"
+	"github.com/levee/levee/internal/actions/audit/sqliteaudit"
 	"github.com/levee/levee/internal/config"
 )
 

@@ -10,8 +10,8 @@ import (
 	"os"
 	"time"
 
-	"github.com/levee/levee/actions/store"
-	"github.com/levee/levee/actions/store/redisstore"
+	"github.com/levee/levee/internal/actions/store"
+	"github.com/levee/levee/internal/actions/store/redisstore"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/redisconn"

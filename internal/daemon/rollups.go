@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/levee/levee/actions/audit"
+	"github.com/levee/levee/internal/actions/audit"
 	"github.com/levee/levee/internal/rollup"
 	"github.com/levee/levee/schemas"
 )

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/levee/levee/actions"
-	"github.com/levee/levee/actions/audit"
+	"github.com/levee/levee/internal/actions"
+	"github.com/levee/levee/internal/actions/audit"
 	"github.com/levee/levee/internal/rollup"
 	"github.com/levee/levee/schemas"
 )

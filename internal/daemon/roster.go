@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/levee/levee/actions/store/redisstore"
+	"github.com/levee/levee/internal/actions/store/redisstore"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/config"
 )

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/levee/levee/collector"
-	"github.com/levee/levee/collector/live"
+	"github.com/levee/levee/internal/collector"
+	"github.com/levee/levee/internal/collector/live"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/pipeline"
 )

@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/levee/levee/actions/audit"
+	"github.com/levee/levee/internal/actions/audit"
 	"github.com/levee/levee/internal/archive"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/tombstone"

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/levee/levee/actions/store"
+	"github.com/levee/levee/internal/actions/store"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/crawlers"

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/levee/levee/actions"
-	"github.com/levee/levee/actions/audit"
-	"github.com/levee/levee/actions/store"
+	"github.com/levee/levee/internal/actions"
+	"github.com/levee/levee/internal/actions/audit"
+	"github.com/levee/levee/internal/actions/store"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/broker"
 	"github.com/levee/levee/internal/config"

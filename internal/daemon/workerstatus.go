@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/levee/levee/collector/live"
 	"github.com/levee/levee/internal/admin"
+	"github.com/levee/levee/internal/collector/live"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/fleet"
 	"github.com/levee/levee/schemas"

@@ -6,7 +6,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/levee/levee/collector"
+	"github.com/levee/levee/internal/collector"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/labelset"
 	"github.com/levee/levee/internal/pipeline"

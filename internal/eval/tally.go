@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/levee/levee/actions"
+	"github.com/levee/levee/internal/actions"
 	"github.com/levee/levee/internal/labelset"
 	"github.com/levee/levee/schemas"
 )

@@ -3,7 +3,7 @@ package fleet
 import (
 	"time"
 
-	"github.com/levee/levee/features"
+	"github.com/levee/levee/internal/features"
 	"github.com/levee/levee/internal/pipeline"
 )
 

@@ -3,8 +3,8 @@ package fleet
 import (
 	"time"
 
-	"github.com/levee/levee/collector/kafka"
-	"github.com/levee/levee/features"
+	"github.com/levee/levee/internal/collector/kafka"
+	"github.com/levee/levee/internal/features"
 	"github.com/levee/levee/internal/pipeline"
 )
 

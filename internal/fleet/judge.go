@@ -12,8 +12,8 @@ import (
 	"github.com/fxamacker/cbor/v2"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/levee/levee/actions"
-	"github.com/levee/levee/actions/store"
+	"github.com/levee/levee/internal/actions"
+	"github.com/levee/levee/internal/actions/store"
 	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/schemas"
 )

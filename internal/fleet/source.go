@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/levee/levee/collector"
-	"github.com/levee/levee/collector/kafka"
-	"github.com/levee/levee/collector/live"
 	"github.com/levee/levee/internal/broker"
+	"github.com/levee/levee/internal/collector"
+	"github.com/levee/levee/internal/collector/kafka"
+	"github.com/levee/levee/internal/collector/live"
 	"github.com/levee/levee/internal/wake"
 	"github.com/levee/levee/schemas"
 )

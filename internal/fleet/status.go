@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/levee/levee/collector"
-	"github.com/levee/levee/collector/live"
+	"github.com/levee/levee/internal/collector"
+	"github.com/levee/levee/internal/collector/live"
 	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/internal/rollout"
 	"github.com/levee/levee/schemas"

@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/levee/levee/actions/store/redisstore"
-	"github.com/levee/levee/collector/live"
 	"github.com/levee/levee/enforcer"
+	"github.com/levee/levee/internal/actions/store/redisstore"
+	"github.com/levee/levee/internal/collector/live"
 	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/internal/sim"
 	"github.com/levee/levee/internal/testenv"

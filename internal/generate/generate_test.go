@@ -16,7 +16,7 @@ import (
 	validator "github.com/santhosh-tekuri/jsonschema/v6"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/levee/levee/actions/audit"
+	"github.com/levee/levee/internal/actions/audit"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/schemas"
 )

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/levee/levee/actions/audit"
-	"github.com/levee/levee/detector"
+	"github.com/levee/levee/internal/actions/audit"
+	"github.com/levee/levee/internal/detector"
 	"github.com/levee/levee/internal/labelset"
 	"github.com/levee/levee/schemas"
 )

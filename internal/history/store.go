@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/levee/levee/actions/audit"
+	"github.com/levee/levee/internal/actions/audit"
 	"github.com/levee/levee/internal/labelset"
 	"github.com/levee/levee/schemas"
 )

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/levee/levee/actions/audit"
-	"github.com/levee/levee/actions/audit/sqliteaudit"
+	"github.com/levee/levee/internal/actions/audit"
+	"github.com/levee/levee/internal/actions/audit/sqliteaudit"
 	"github.com/levee/levee/internal/labelset"
 	"github.com/levee/levee/schemas"
 )

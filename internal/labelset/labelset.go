@@ -7,7 +7,7 @@ import (
 
 	"github.com/gaissmai/bart"
 
-	"github.com/levee/levee/actions/audit"
+	"github.com/levee/levee/internal/actions/audit"
 	"github.com/levee/levee/schemas"
 )
 

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/levee/levee/actions/audit"
+	"github.com/levee/levee/internal/actions/audit"
 	"github.com/levee/levee/internal/csvtext"
 	"github.com/levee/levee/schemas"
 )

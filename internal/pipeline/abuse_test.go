@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/levee/levee/actions"
+	"github.com/levee/levee/internal/actions"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/sim"
 	"github.com/levee/levee/schemas"

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/levee/levee/actions/store"
+	"github.com/levee/levee/internal/actions/store"
 	"github.com/levee/levee/internal/measure"
 	"github.com/levee/levee/schemas"
 )

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/levee/levee/features"
 	"github.com/levee/levee/internal/classify"
+	"github.com/levee/levee/internal/features"
 	"github.com/levee/levee/internal/match"
 	"github.com/levee/levee/schemas"
 )

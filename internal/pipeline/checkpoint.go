@@ -7,8 +7,8 @@ import (
 	"io"
 	"slices"
 
-	"github.com/levee/levee/actions/store"
-	"github.com/levee/levee/detector"
+	"github.com/levee/levee/internal/actions/store"
+	"github.com/levee/levee/internal/detector"
 	"github.com/levee/levee/internal/match"
 	"github.com/levee/levee/internal/rollup"
 	"github.com/levee/levee/schemas"

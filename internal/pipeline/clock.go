@@ -3,7 +3,7 @@ package pipeline
 import (
 	"time"
 
-	"github.com/levee/levee/features"
+	"github.com/levee/levee/internal/features"
 	"github.com/levee/levee/internal/rollup"
 	"github.com/levee/levee/schemas"
 )

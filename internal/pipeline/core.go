@@ -7,9 +7,9 @@ import (
 	"encoding/binary"
 	"net/netip"
 
-	"github.com/levee/levee/features"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/crawlers"
+	"github.com/levee/levee/internal/features"
 	"github.com/levee/levee/internal/match"
 	"github.com/levee/levee/internal/tombstone"
 	"github.com/levee/levee/schemas"

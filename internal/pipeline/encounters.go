@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/levee/levee/features"
+	"github.com/levee/levee/internal/features"
 	"github.com/levee/levee/internal/measure"
 	"github.com/levee/levee/internal/reference"
 	"github.com/levee/levee/schemas"

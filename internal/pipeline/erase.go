@@ -4,9 +4,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/levee/levee/actions/store"
-	"github.com/levee/levee/detector"
-	"github.com/levee/levee/features"
+	"github.com/levee/levee/internal/actions/store"
+	"github.com/levee/levee/internal/detector"
+	"github.com/levee/levee/internal/features"
 	"github.com/levee/levee/internal/measure"
 	"github.com/levee/levee/internal/rollup"
 	"github.com/levee/levee/schemas"

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/levee/levee/actions"
+	"github.com/levee/levee/internal/actions"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/crawlers"
 	"github.com/levee/levee/internal/match"

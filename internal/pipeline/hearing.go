@@ -7,9 +7,9 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/levee/levee/actions"
-	"github.com/levee/levee/detector"
+	"github.com/levee/levee/internal/actions"
 	"github.com/levee/levee/internal/config"
+	"github.com/levee/levee/internal/detector"
 	"github.com/levee/levee/internal/match"
 	"github.com/levee/levee/internal/measure"
 	"github.com/levee/levee/internal/rollout"

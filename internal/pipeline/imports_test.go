@@ -7,9 +7,15 @@ import (
 	"testing"
 )
 
+// stageOf names the folder that a package belongs to, whether that is public or in internal.
+func stageOf(name string) string {
+	stage, _, _ := strings.Cut(strings.TrimPrefix(name, "internal/"), "/")
+	return stage
+}
+
 func TestStagesDoNotImportEachOther(t *testing.T) {
 	const module = "github.com/levee/levee/"
-	stages := []string{"collector", "features", "detector", "actions", "enforcer"}
+	stages := []string{"collector", "features", "detector", "actions", "enforcer", "xdp"}
 	listing, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Deps " "}}`, module+"...").Output()
 	if err != nil {
 		t.Fatal(err)
@@ -18,14 +24,14 @@ func TestStagesDoNotImportEachOther(t *testing.T) {
 	for line := range strings.Lines(string(listing)) {
 		paths := strings.Fields(line)
 		name := strings.TrimPrefix(paths[0], module)
-		own, _, _ := strings.Cut(name, "/")
+		own := stageOf(name)
 		if own != "schemas" && !slices.Contains(stages, own) {
 			continue
 		}
 		checked++
 		for _, dependency := range paths[1:] {
 			rest, ours := strings.CutPrefix(dependency, module)
-			other, _, _ := strings.Cut(rest, "/")
+			other := stageOf(rest)
 			switch {
 			case ours && own == "schemas":
 				t.Errorf("schemas depends on %s, though everything else builds on it", rest)

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/levee/levee/actions"
+	"github.com/levee/levee/internal/actions"
 	"github.com/levee/levee/internal/measure"
 	"github.com/levee/levee/schemas"
 )

@@ -3,8 +3,8 @@ package pipeline
 import (
 	"time"
 
-	"github.com/levee/levee/actions"
-	"github.com/levee/levee/actions/store"
+	"github.com/levee/levee/internal/actions"
+	"github.com/levee/levee/internal/actions/store"
 	"github.com/levee/levee/internal/measure"
 	"github.com/levee/levee/schemas"
 )

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/levee/levee/actions"
+	"github.com/levee/levee/internal/actions"
 	"github.com/levee/levee/schemas"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/levee/levee/actions"
+	"github.com/levee/levee/internal/actions"
 	"github.com/levee/levee/internal/match"
 	"github.com/levee/levee/schemas"
 )

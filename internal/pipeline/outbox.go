@@ -3,8 +3,8 @@ package pipeline
 import (
 	"slices"
 
-	"github.com/levee/levee/actions"
-	"github.com/levee/levee/detector"
+	"github.com/levee/levee/internal/actions"
+	"github.com/levee/levee/internal/detector"
 	"github.com/levee/levee/internal/match"
 	"github.com/levee/levee/internal/measure"
 	"github.com/levee/levee/schemas"

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"net/netip"
 
-	"github.com/levee/levee/detector"
+	"github.com/levee/levee/internal/detector"
 	"github.com/levee/levee/internal/measure"
 	"github.com/levee/levee/internal/rollup"
 	"github.com/levee/levee/schemas"

@@ -3,7 +3,7 @@ package pipeline
 import (
 	"slices"
 
-	"github.com/levee/levee/features"
+	"github.com/levee/levee/internal/features"
 	"github.com/levee/levee/internal/prefetch"
 	"github.com/levee/levee/schemas"
 )

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/levee/levee/actions/store"
+	"github.com/levee/levee/internal/actions/store"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/sim"
 	"github.com/levee/levee/schemas"

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/levee/levee/actions"
-	"github.com/levee/levee/collector"
+	"github.com/levee/levee/internal/actions"
+	"github.com/levee/levee/internal/collector"
 	"github.com/levee/levee/internal/crawlers"
 	"github.com/levee/levee/internal/sim"
 	"github.com/levee/levee/schemas"

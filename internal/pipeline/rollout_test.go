@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/levee/levee/actions"
+	"github.com/levee/levee/internal/actions"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/rollout"
 	"github.com/levee/levee/internal/sim"

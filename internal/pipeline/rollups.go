@@ -1,8 +1,8 @@
 package pipeline
 
 import (
-	"github.com/levee/levee/detector"
-	"github.com/levee/levee/features"
+	"github.com/levee/levee/internal/detector"
+	"github.com/levee/levee/internal/features"
 	"github.com/levee/levee/internal/measure"
 	"github.com/levee/levee/internal/rollup"
 	"github.com/levee/levee/schemas"

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/levee/levee/detector"
-	"github.com/levee/levee/features"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/crawlers"
+	"github.com/levee/levee/internal/detector"
+	"github.com/levee/levee/internal/features"
 	"github.com/levee/levee/internal/match"
 	"github.com/levee/levee/internal/measure"
 	"github.com/levee/levee/schemas"

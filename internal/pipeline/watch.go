@@ -1,7 +1,7 @@
 package pipeline
 
 import (
-	"github.com/levee/levee/detector"
+	"github.com/levee/levee/internal/detector"
 	"github.com/levee/levee/internal/measure"
 	"github.com/levee/levee/internal/rollup"
 )

@@ -3,7 +3,7 @@ package replay
 import (
 	"context"
 
-	"github.com/levee/levee/collector"
+	"github.com/levee/levee/internal/collector"
 	"github.com/levee/levee/internal/pipeline"
 )
 

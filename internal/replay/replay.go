@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/levee/levee/actions"
-	"github.com/levee/levee/collector"
+	"github.com/levee/levee/internal/actions"
+	"github.com/levee/levee/internal/collector"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/crawlers"
 	"github.com/levee/levee/internal/match"

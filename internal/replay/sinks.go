@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/levee/levee/actions"
+	"github.com/levee/levee/internal/actions"
 	"github.com/levee/levee/internal/termtext"
 	"github.com/levee/levee/schemas"
 )

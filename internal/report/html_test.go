@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/net/html"
 
-	"github.com/levee/levee/collector"
+	"github.com/levee/levee/internal/collector"
 	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/internal/replay"
 	"github.com/levee/levee/schemas"

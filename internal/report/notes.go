@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/levee/levee/collector"
+	"github.com/levee/levee/internal/collector"
 	"github.com/levee/levee/internal/replay"
 	"github.com/levee/levee/internal/termtext"
 )

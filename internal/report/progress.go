@@ -5,7 +5,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/levee/levee/collector"
+	"github.com/levee/levee/internal/collector"
 	"github.com/levee/levee/internal/termtext"
 )
 

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/levee/levee/actions"
-	"github.com/levee/levee/collector"
+	"github.com/levee/levee/internal/actions"
+	"github.com/levee/levee/internal/collector"
 	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/internal/replay"
 	"github.com/levee/levee/schemas"

@@ -3,8 +3,8 @@ package review
 import (
 	"time"
 
-	"github.com/levee/levee/actions"
-	"github.com/levee/levee/actions/audit"
+	"github.com/levee/levee/internal/actions"
+	"github.com/levee/levee/internal/actions/audit"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/incident"
 	"github.com/levee/levee/internal/rollup"

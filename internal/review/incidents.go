@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/levee/levee/actions/audit"
+	"github.com/levee/levee/internal/actions/audit"
 	"github.com/levee/levee/internal/incident"
 	"github.com/levee/levee/schemas"
 )

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/levee/levee/actions"
-	"github.com/levee/levee/actions/audit"
+	"github.com/levee/levee/internal/actions"
+	"github.com/levee/levee/internal/actions/audit"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/rollup"
 	"github.com/levee/levee/schemas"

@@ -3,7 +3,7 @@ package review
 import (
 	"time"
 
-	"github.com/levee/levee/actions/audit"
+	"github.com/levee/levee/internal/actions/audit"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/schemas"
 )

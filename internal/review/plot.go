@@ -11,7 +11,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat"
 
-	"github.com/levee/levee/actions/audit"
+	"github.com/levee/levee/internal/actions/audit"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/measure"
 	"github.com/levee/levee/schemas"

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/levee/levee/actions/audit"
-	"github.com/levee/levee/detector"
+	"github.com/levee/levee/internal/actions/audit"
 	"github.com/levee/levee/internal/admin"
+	"github.com/levee/levee/internal/detector"
 	"github.com/levee/levee/internal/measure"
 	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/schemas"

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/levee/levee/actions/audit"
-	"github.com/levee/levee/actions/audit/sqliteaudit"
+	"github.com/levee/levee/internal/actions/audit"
+	"github.com/levee/levee/internal/actions/audit/sqliteaudit"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/incident"
 	"github.com/levee/levee/internal/measure"

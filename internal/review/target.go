@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/levee/levee/actions/audit"
+	"github.com/levee/levee/internal/actions/audit"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/schemas"

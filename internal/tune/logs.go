@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/levee/levee/actions"
+	"github.com/levee/levee/internal/actions"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/history"
 	"github.com/levee/levee/internal/labelset"

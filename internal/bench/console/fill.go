@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/levee/levee/actions/audit/clickhouseaudit"
+	"github.com/levee/levee/internal/actions/audit/clickhouseaudit"
 )
 
 const (

@@ -19,8 +19,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/levee/levee/actions/store"
-	"github.com/levee/levee/actions/store/sqlitestore"
+	"github.com/levee/levee/internal/actions/store"
+	"github.com/levee/levee/internal/actions/store/sqlitestore"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/sim"

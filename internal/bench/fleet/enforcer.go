@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/levee/levee/actions/store/redisstore"
+	"github.com/levee/levee/internal/actions/store/redisstore"
 	"github.com/levee/levee/schemas"
 )
 

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/levee/levee/actions"
-	"github.com/levee/levee/actions/store"
-	"github.com/levee/levee/collector"
+	"github.com/levee/levee/internal/actions"
+	"github.com/levee/levee/internal/actions/store"
+	"github.com/levee/levee/internal/collector"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/internal/replay"

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/levee/levee/collector"
 	"github.com/levee/levee/internal/admin"
+	"github.com/levee/levee/internal/collector"
 	"github.com/levee/levee/schemas"
 )
 

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/levee/levee/collector"
 	"github.com/levee/levee/internal/admin"
+	"github.com/levee/levee/internal/collector"
 	"github.com/levee/levee/schemas"
 )
 

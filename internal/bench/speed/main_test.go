@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/levee/levee/collector"
+	"github.com/levee/levee/internal/collector"
 	"github.com/levee/levee/schemas"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/levee/levee/collector"
+	"github.com/levee/levee/internal/collector"
 	"github.com/levee/levee/schemas"
 )
 

@@ -14,9 +14,9 @@ import (
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
 
-	"github.com/levee/levee/enforcer/xdp"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/testenv/netns"
+	"github.com/levee/levee/internal/xdp"
 	"github.com/levee/levee/schemas"
 )
 

@@ -14,9 +14,9 @@ import (
 
 	"github.com/cilium/ebpf/link"
 
-	"github.com/levee/levee/enforcer/xdp"
 	"github.com/levee/levee/internal/testenv/frame"
 	"github.com/levee/levee/internal/testenv/netns"
+	"github.com/levee/levee/internal/xdp"
 )
 
 // contender is a filter on the server's end of the veth.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/levee/levee/actions/store/redisstore"
+	"github.com/levee/levee/internal/actions/store/redisstore"
 	"github.com/levee/levee/internal/match"
 	"github.com/levee/levee/internal/sim"
 	"github.com/levee/levee/internal/testenv"

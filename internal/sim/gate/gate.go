@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/levee/levee/actions/store"
+	"github.com/levee/levee/internal/actions/store"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/match"
 	"github.com/levee/levee/schemas"

@@ -16,8 +16,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/levee/levee/actions/store"
 	"github.com/levee/levee/enforcer"
+	"github.com/levee/levee/internal/actions/store"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/gateconfig"
 	"github.com/levee/levee/internal/match"

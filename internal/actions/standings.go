@@ -1,0 +1,114 @@
+package actions
+
+import (
+	"container/heap"
+	"maps"
+	"time"
+
+	"github.com/levee/levee/internal/actions/store"
+	"github.com/levee/levee/internal/config"
+	"github.com/levee/levee/schemas"
+)
+
+const (
+	// maxStrikes bounds how long it takes a subject to be forgiven.
+	maxStrikes = 8
+	sweepEvery = 6 * time.Hour
+	// observedSuffix files apart the strikes and bans given while observing, so that they never bear on a real decision.
+	// No site's name can hold it.
+	observedSuffix = " (observed)"
+)
+
+type standingKey struct {
+	site    string
+	subject schemas.Subject
+}
+
+// standings remember strikes and pardons.
+type standings struct {
+	bySubject map[standingKey]store.Standing
+	sweptAt   time.Time
+}
+
+func keyOf(d *schemas.Decision) standingKey {
+	if d.Observed {
+		return standingKey{d.Site + observedSuffix, d.Subject}
+	}
+	return standingKey{d.Site, d.Subject}
+}
+
+// strikes gives those that still count at the start of d. One is forgotten for each clean stretch.
+func (s *standings) strikes(d *schemas.Decision, forgetAfter time.Duration) int {
+	standing := s.bySubject[keyOf(d)]
+	if standing.Strikes == 0 {
+		return 0
+	}
+	forgotten := max(d.Start.Sub(standing.CleanSince), 0) / forgetAfter
+	return max(min(standing.Strikes, maxStrikes-1)-int(forgotten), 0)
+}
+
+// struck notes the strike that d carries. With memory full, a new subject's strike goes unrecorded.
+func (s *standings) struck(d *schemas.Decision, settings *config.Config) (standing store.Standing, kept bool) {
+	key := keyOf(d)
+	standing, known := s.bySubject[key]
+	if !known && len(s.bySubject) >= settings.Limits.MaxDecisions {
+		return standing, false
+	}
+	if d.Strike > s.strikes(d, settings.Ladder.ForgetAfter) {
+		copy(standing.StruckAt[1:], standing.StruckAt[:])
+		standing.StruckAt[0] = uint32(d.Start.Unix())
+	}
+	standing.Site, standing.Subject, standing.Strikes, standing.CleanSince = key.site, key.subject, d.Strike, d.Expires
+	standing.ForgetAt = d.Expires
+	for range d.Strike {
+		standing.ForgetAt = standing.ForgetAt.Add(settings.Ladder.ForgetAfter)
+	}
+	s.bySubject[key] = standing
+	return standing, true
+}
+
+// pardonedSince reports whether a pardon or an undo came at or after the given time, and so covers evidence from then.
+func (s *standings) pardonedSince(site string, subject schemas.Subject, at time.Time) bool {
+	for _, site := range [...]string{site, schemas.AllSites} {
+		standing := s.bySubject[standingKey{site, subject}]
+		if cleared := later(standing.PardonedAt, standing.AmendedAt); !cleared.IsZero() && !at.After(cleared) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *standings) sweep(now time.Time) {
+	if second := now.Unix(); max(second-s.sweptAt.Unix(), s.sweptAt.Unix()-second) >= int64(sweepEvery/time.Second) {
+		s.sweptAt = now
+		maps.DeleteFunc(s.bySubject, func(_ standingKey, standing store.Standing) bool { return !standing.ForgetAt.After(now) })
+	}
+}
+
+// expiryQueue orders decisions' ids by when they end.
+type expiryQueue []expiry
+
+type expiry struct {
+	at time.Time
+	id string
+}
+
+func (q expiryQueue) Len() int           { return len(q) }
+func (q expiryQueue) Less(i, j int) bool { return q[i].at.Before(q[j].at) }
+func (q expiryQueue) Swap(i, j int)      { q[i], q[j] = q[j], q[i] }
+func (q *expiryQueue) Push(e any)        { *q = append(*q, e.(expiry)) }
+
+func (q *expiryQueue) Pop() any {
+	last := (*q)[len(*q)-1]
+	*q = (*q)[:len(*q)-1]
+	return last
+}
+
+func (q *expiryQueue) push(d *schemas.Decision) { heap.Push(q, expiry{d.Expires, d.ID}) }
+
+func (q *expiryQueue) popBy(now time.Time) (id string, ok bool) {
+	if len(*q) == 0 || (*q)[0].at.After(now) {
+		return "", false
+	}
+	return heap.Pop(q).(expiry).id, true
+}
