@@ -14,6 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/schemas"
 )
 
@@ -113,7 +114,7 @@ func TestNothingIsShedWhileObservingOrPaused(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		observing := newAdmissionRig(t, Admission{InFlight: 1}, nil, func(o *Options) { o.Policy.Enforce = schemas.Allow })
 		paused := newAdmissionRig(t, Admission{InFlight: 1}, nil)
-		paused.SetPause(schemas.Pause{Paused: true})
+		paused.SetPause(control.Pause{Paused: true})
 		for _, r := range []*rig{observing, paused} {
 			r.expect("alone", r.send(nth(1), "GET /"), http.StatusOK)
 			r.hang()

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/levee/levee/enforcer/internal/breaker"
+	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/match"
-	"github.com/levee/levee/schemas"
 )
 
 const maxBreakers, maxBreakerName, maxRampSteps = 64, 64, 16
@@ -48,7 +48,7 @@ type Breaker struct {
 // BreakerStats describe a [Breaker].
 type BreakerStats struct {
 	Name  string
-	State schemas.BreakerState
+	State control.BreakerState
 	// Since is when it last closed or ceased to be closed, and zero before that.
 	Since time.Time
 	// Cause is "failures" or "latency", and empty if it is closed or an order opened it.
@@ -58,7 +58,7 @@ type BreakerStats struct {
 	// Concurrency is what its ramp lets through this gate now.
 	Concurrency int
 	// Forced is the order that holds it open or closed, if one does.
-	Forced *schemas.BreakerOrder
+	Forced *control.BreakerOrder
 	// Opens counts the times that it ceased to be closed. WouldRefuse counts the requests that passed only because nothing was enforced.
 	Opens, Refused, WouldRefuse uint64
 	// SubjectsOpen is how many clients' own breakers are not closed, and SubjectsRefused counts what those refused.

@@ -2,8 +2,8 @@ package enforcer
 
 import (
 	"github.com/levee/levee/enforcer/internal/breaker"
+	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/wake"
-	"github.com/levee/levee/schemas"
 )
 
 // breakerChanged is called under the circuit's lock.
@@ -22,7 +22,7 @@ func (g *Gate) breakerChanged(name string, c *breaker.Change) {
 	case breaker.Spread:
 		g.notice("breaker.opened", about{}, "The breaker %s opened for all clients, after %d had fared badly.", name, c.Bad)
 	case breaker.Relapse:
-		if c.State == schemas.BreakerOpen {
+		if c.State == control.BreakerOpen {
 			g.notice("breaker.fell_back", about{}, "The breaker %s opened again for %s: %d of %d requests in its ramp went badly.", name, whom, c.Bad, c.Requests)
 		} else {
 			g.notice("breaker.fell_back", about{}, "The breaker %s went back to %d requests at once: %d of %d went badly.", name, c.Concurrency, c.Bad, c.Requests)

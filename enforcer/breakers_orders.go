@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/levee/levee/internal/breakerstore"
+	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/wake"
-	"github.com/levee/levee/schemas"
 )
 
 const maxOrderAuthor, maxOrderReason = 128, 500
@@ -15,28 +15,28 @@ const maxOrderAuthor, maxOrderReason = 128, 500
 // OpenBreaker holds a breaker open until the given time, when it is probed, or with a zero time until the next order.
 // This gate obeys before the call returns. With Redis the others follow within a second, and the order outlives them all.
 func (g *Gate) OpenBreaker(name, author, reason string, until time.Time) error {
-	return g.orderBreaker(schemas.BreakerOrder{Name: name, Force: schemas.BreakerOpen, Until: until, Author: author, Reason: reason})
+	return g.orderBreaker(control.BreakerOrder{Name: name, Force: control.BreakerOpen, Until: until, Author: author, Reason: reason})
 }
 
 // CloseBreaker holds a breaker closed, as [Gate.OpenBreaker] holds it open. Meanwhile no client has one of its own under it.
 func (g *Gate) CloseBreaker(name, author, reason string, until time.Time) error {
-	return g.orderBreaker(schemas.BreakerOrder{Name: name, Force: schemas.BreakerClosed, Until: until, Author: author, Reason: reason})
+	return g.orderBreaker(control.BreakerOrder{Name: name, Force: control.BreakerClosed, Until: until, Author: author, Reason: reason})
 }
 
 // ResetBreaker ends any order on a breaker, closes it, and has it forget what it has seen. It spreads like [Gate.OpenBreaker].
 func (g *Gate) ResetBreaker(name, author, reason string) error {
-	return g.orderBreaker(schemas.BreakerOrder{Name: name, Author: author, Reason: reason})
+	return g.orderBreaker(control.BreakerOrder{Name: name, Author: author, Reason: reason})
 }
 
 // SetBreakerOrder takes an order that was given elsewhere, unless the gate has had a later one on that breaker.
-func (g *Gate) SetBreakerOrder(order schemas.BreakerOrder) {
+func (g *Gate) SetBreakerOrder(order control.BreakerOrder) {
 	if g.breaking.orders.Take(order) {
 		g.obeyOrders()
 		wake.Nudge(g.breaking.news)
 	}
 }
 
-func (g *Gate) orderBreaker(order schemas.BreakerOrder) error {
+func (g *Gate) orderBreaker(order control.BreakerOrder) error {
 	now := g.options.Now()
 	switch {
 	case g.policy.Load().breakers.named(order.Name) == nil:

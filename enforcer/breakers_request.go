@@ -6,6 +6,7 @@ import (
 
 	"github.com/levee/levee/enforcer/internal/breaker"
 	"github.com/levee/levee/enforcer/internal/limit"
+	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/match"
 	"github.com/levee/levee/schemas"
 )
@@ -53,7 +54,7 @@ func (g *Gate) tightening(q *request, m *match.Request) float64 {
 		if f == nil {
 			continue
 		}
-		if state, _ := f.circuit.StateFor(q.now, g.witnessOf(q)); state != schemas.BreakerClosed {
+		if state, _ := f.circuit.StateFor(q.now, g.witnessOf(q)); state != control.BreakerClosed {
 			share = min(share, f.Tighten)
 		}
 	}
@@ -70,7 +71,7 @@ func (g *Gate) heedBreakers(q *request, v *verdict) {
 		if f == nil {
 			continue
 		}
-		if state, wait := f.circuit.StateFor(q.now, g.witnessOf(q)); state == schemas.BreakerOpen {
+		if state, wait := f.circuit.StateFor(q.now, g.witnessOf(q)); state == control.BreakerOpen {
 			f.turnAway(q, v, wait, false)
 			return
 		}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/levee/levee/enforcer/internal/spoe"
+	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/schemas"
 )
 
@@ -121,7 +122,7 @@ func TestEnforceCapsAFeedAndLowerScoresMeetMilderSteps(t *testing.T) {
 		}
 	}
 	paused := feedRig(t, Feed{})
-	paused.SetPause(schemas.Pause{Paused: true, At: start})
+	paused.SetPause(control.Pause{Paused: true, At: start})
 	for why, r := range map[string]*rig{"off": feedRig(t, Feed{}, capped(schemas.Allow)), "observed": feedRig(t, Feed{Observe: true}), "paused": paused} {
 		got := r.expect(why, r.via(suspect, "GET /"), 200).Body.String()
 		if stats := r.Stats().Feeds[0]; got != "GET " || stats.Observed != 1 || stats.Blocked != 0 {

@@ -23,6 +23,7 @@ import (
 	"github.com/levee/levee/enforcer/internal/limit/redisboard"
 	"github.com/levee/levee/enforcer/internal/outbox"
 	"github.com/levee/levee/enforcer/internal/redisvalues"
+	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/match"
 	"github.com/levee/levee/internal/redisconn"
 	"github.com/levee/levee/internal/reference"
@@ -41,7 +42,7 @@ type Gate struct {
 	options Options
 	policy  atomic.Pointer[policy]
 	// pause is nil before the first order.
-	pause atomic.Pointer[schemas.Pause]
+	pause atomic.Pointer[control.Pause]
 	// reloading orders Reload and Close.
 	reloading sync.Mutex
 	closed    bool

@@ -1,10 +1,10 @@
 package enforcer
 
-import "github.com/levee/levee/schemas"
+import "github.com/levee/levee/internal/control"
 
 // SetPause takes an order to pause or to resume, unless the gate has had a later one. A redisstore.Follower brings them.
 // During a pause no decision, quota or cap refuses a request. The gate keeps its decisions and goes on reporting events.
-func (g *Gate) SetPause(order schemas.Pause) {
+func (g *Gate) SetPause(order control.Pause) {
 	for {
 		last := g.pause.Load()
 		if last != nil && !order.Supersedes(last) || g.pause.CompareAndSwap(last, &order) {

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/schemas"
 )
 
@@ -33,6 +34,6 @@ func TestATrialGovernsItsClientsUntilAPause(t *testing.T) {
 	}
 	want(other, http.StatusOK, http.StatusOK)
 	want(tried, http.StatusOK, http.StatusTooManyRequests)
-	g.SetPause(schemas.Pause{Paused: true, At: time.Now()})
+	g.SetPause(control.Pause{Paused: true, At: time.Now()})
 	want(tried, http.StatusOK)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/gobwas/ws"
 	"github.com/gobwas/ws/wsutil"
 
+	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/testenv"
 	"github.com/levee/levee/schemas"
 )
@@ -144,14 +145,14 @@ func TestBansOfEveryKindCloseIdleSockets(t *testing.T) {
 		suspect: call(t, address, suspect, "/"), "2001:db8::/48": call(t, address, "2001:db8::1", "/"),
 		"user:alice": call(t, address, "192.0.2.200", "/", "X-User", "alice"), "device:d": call(t, address, "192.0.2.200", "/", "X-Device", "d"),
 	}
-	r.SetPause(schemas.Pause{Paused: true, At: start})
+	r.SetPause(control.Pause{Paused: true, At: start})
 	r.impose("192.0.2.200", schemas.Challenge)
 	for subject, c := range banned {
 		r.impose(subject, schemas.Ban)
 		r.patrol()
 		c.want("in a pause", "echo")
 	}
-	r.SetPause(schemas.Pause{At: start.Add(time.Second)})
+	r.SetPause(control.Pause{At: start.Add(time.Second)})
 	for _, c := range banned {
 		c.wantNext("closed 1008 banned")
 	}

@@ -11,9 +11,9 @@ import (
 
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/config"
+	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/daemon"
 	"github.com/levee/levee/internal/redisurl"
-	"github.com/levee/levee/schemas"
 )
 
 // pauseAnswerWait is how long a levee on this host has to answer before the command does the work itself.
@@ -133,7 +133,7 @@ func showPauseReceipt(s *screen, receipt admin.PauseReceipt) {
 	s.notes(receipt.Notes)
 }
 
-func pauseLabel(p *schemas.Pause, now time.Time) string {
+func pauseLabel(p *control.Pause, now time.Time) string {
 	label := "PAUSED: nothing is enforced until levee resume."
 	if !p.Until.IsZero() {
 		label = fmt.Sprintf("PAUSED: nothing is enforced %s, or levee resume.", endLabel(p.Until, now))

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/levee/levee/internal/actions/store"
+	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/schemas"
 )
 
@@ -13,7 +14,7 @@ const maxRouteChallenges = 32
 
 // SetPause takes an order to pause or to resume, unless it knows of a later one. During a pause, findings lead only to
 // observed decisions. It reports whether a pause has just ended, so give it the order again once that has run out.
-func (l *Ladder) SetPause(order schemas.Pause, now time.Time) (ended bool) {
+func (l *Ladder) SetPause(order control.Pause, now time.Time) (ended bool) {
 	if order.Supersedes(&l.pause.Order) {
 		l.pause.Order = order
 		said, rule := "Resumed enforcement.", "resume"
@@ -31,7 +32,7 @@ func (l *Ladder) SetPause(order schemas.Pause, now time.Time) (ended bool) {
 
 // pauseState has its fields exported for gob.
 type pauseState struct {
-	Order schemas.Pause
+	Order control.Pause
 	// On says that the order was in force when the ladder last heard of it.
 	On bool
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/levee/levee/internal/access"
 	"github.com/levee/levee/internal/breakerstore"
-	"github.com/levee/levee/schemas"
+	"github.com/levee/levee/internal/control"
 )
 
 type breakersBackend interface {
@@ -24,7 +24,7 @@ type breakersBackend interface {
 // Breaker describes a circuit breaker.
 type Breaker struct {
 	Name  string               `json:"name"`
-	State schemas.BreakerState `json:"state"`
+	State control.BreakerState `json:"state"`
 	// Since is when it last closed or ceased to be closed.
 	Since time.Time `json:"since,omitzero"`
 	// Cause is "failures" or "latency", and empty if it is closed or an order opened it.
@@ -34,7 +34,7 @@ type Breaker struct {
 	// Clients is how many it holds back when it has heard from no others.
 	Clients int `json:"clients,omitempty"`
 	// Forced is the order that holds it open or closed.
-	Forced *schemas.BreakerOrder `json:"forced,omitempty"`
+	Forced *control.BreakerOrder `json:"forced,omitempty"`
 	// Here is nil unless this levee's own gate has the breaker.
 	Here *BreakerCounts `json:"here,omitempty"`
 }
@@ -87,12 +87,12 @@ type BreakerOrder struct {
 type CheckedBreaker struct {
 	Terms
 	Name  string
-	Force schemas.BreakerState
+	Force control.BreakerState
 }
 
 // Check reads an order, and names its first mistake.
 func (o BreakerOrder) Check(verb BreakerVerb) (checked CheckedBreaker, err error) {
-	forces := map[BreakerVerb]schemas.BreakerState{OpenBreaker: schemas.BreakerOpen, CloseBreaker: schemas.BreakerClosed}
+	forces := map[BreakerVerb]control.BreakerState{OpenBreaker: control.BreakerOpen, CloseBreaker: control.BreakerClosed}
 	switch checked.Name, checked.Force = strings.TrimSpace(o.Name), forces[verb]; {
 	case checked.Force == "" && verb != ResetBreaker:
 		return checked, Errorf(http.StatusBadRequest, "a breaker can be told to open, close or reset, and not %.40q", verb)
@@ -107,7 +107,7 @@ func (o BreakerOrder) Check(verb BreakerVerb) (checked CheckedBreaker, err error
 
 // BreakerReceipt says how far an order on a breaker has come.
 type BreakerReceipt struct {
-	Order schemas.BreakerOrder `json:"order"`
+	Order control.BreakerOrder `json:"order"`
 	// Here says that this levee's own gate obeys it, and Shared that it is in Redis, where other gates look five times a second.
 	Here   bool `json:"here"`
 	Shared bool `json:"shared"`
@@ -154,7 +154,7 @@ func (m emitter) breakers(breakers []Breaker) {
 			continue
 		}
 		emit := func(name, help string, value float64) { m.emit("gate_breaker_"+name, help, value, "breaker", b.Name) }
-		for _, state := range [...]schemas.BreakerState{schemas.BreakerClosed, schemas.BreakerOpen, schemas.BreakerHalfOpen, schemas.BreakerRamping} {
+		for _, state := range [...]control.BreakerState{control.BreakerClosed, control.BreakerOpen, control.BreakerHalfOpen, control.BreakerRamping} {
 			m.emit("gate_breaker_state", "1 for the state that a circuit breaker is in.", oneIf(b.State == state), "breaker", b.Name, "state", string(state))
 		}
 		emit("forced", "1 while a person holds it open or closed.", oneIf(b.Forced != nil))

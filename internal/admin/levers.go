@@ -12,6 +12,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/levee/levee/internal/access"
+	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/schemas"
 )
@@ -33,7 +34,7 @@ type Levers interface {
 // PauseReceipt says how far an order to pause or to resume has come.
 type PauseReceipt struct {
 	// Pause is the order that now holds.
-	Pause schemas.Pause `json:"pause"`
+	Pause control.Pause `json:"pause"`
 	// Applied are the enforcers that have it, this host's first. Unreached are the others that levee knows of.
 	Applied   []Enforcer `json:"applied"`
 	Unreached []Enforcer `json:"unreached"`
@@ -195,7 +196,7 @@ func optional[T any](query url.Values, name string, parse func(string) (T, error
 }
 
 // DescribePause says what an order does, without who gave it or why.
-func DescribePause(p *schemas.Pause) string {
+func DescribePause(p *control.Pause) string {
 	switch {
 	case !p.Paused:
 		return "Resumed enforcement."

@@ -6,6 +6,7 @@ import (
 
 	"github.com/levee/levee/internal/access"
 	"github.com/levee/levee/internal/collector/live"
+	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/notify"
 	"github.com/levee/levee/schemas"
 )
@@ -20,7 +21,7 @@ type Status struct {
 	// Mode is "paused" during a pause. Otherwise it is "observing", or "enforcing" if any site has a step switched on.
 	Mode string `json:"mode"`
 	// Pause is the order that stops all enforcement, or nil.
-	Pause    *schemas.Pause `json:"pause,omitempty"`
+	Pause    *control.Pause `json:"pause,omitempty"`
 	Ready    bool           `json:"ready"`
 	NotReady []string       `json:"not_ready,omitempty"`
 	// Warnings are sentences for the operator.

@@ -11,9 +11,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/redisconn"
 	"github.com/levee/levee/internal/redisurl"
-	"github.com/levee/levee/schemas"
 )
 
 const (
@@ -37,7 +37,7 @@ var ErrNewerFormat = errors.New("the breakers were written by a newer levee")
 type State struct {
 	Order     int64                `json:"order,omitempty"`
 	Stamp     int64                `json:"stamp,omitempty"`
-	State     schemas.BreakerState `json:"state"`
+	State     control.BreakerState `json:"state"`
 	Since     time.Time            `json:"since,omitzero"`
 	Until     time.Time            `json:"until,omitzero"`
 	Only      []uint64             `json:"only,omitempty"`
@@ -53,7 +53,7 @@ type Circuit struct {
 
 type stored struct {
 	Version int                   `json:"version"`
-	Order   *schemas.BreakerOrder `json:"order,omitempty"`
+	Order   *control.BreakerOrder `json:"order,omitempty"`
 	*Circuit
 }
 
@@ -92,7 +92,7 @@ func (s *Store) Exchange(ctx context.Context, now time.Time, orders *Orders) (ma
 	if err != nil {
 		return nil, s.describe(err)
 	}
-	circuits, theirs, writes := map[string]Circuit{}, map[string]schemas.BreakerOrder{}, s.redis.Pipeline()
+	circuits, theirs, writes := map[string]Circuit{}, map[string]control.BreakerOrder{}, s.redis.Pipeline()
 	for field, text := range fields {
 		var entry stored
 		// What levee did not write counts as absent, and so is replaced.

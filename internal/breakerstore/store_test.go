@@ -5,9 +5,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/redisconn"
 	"github.com/levee/levee/internal/testenv"
-	"github.com/levee/levee/schemas"
 )
 
 func TestRubbishIsReplacedStaleCircuitsGoAndNewerFormatsStay(t *testing.T) {
@@ -19,16 +19,16 @@ func TestRubbishIsReplacedStaleCircuitsGoAndNewerFormatsStay(t *testing.T) {
 	defer s.Close()
 	ctx, now := t.Context(), time.Date(2030, 3, 14, 3, 0, 0, 0, time.UTC)
 	var own, others Orders
-	own.Issue(now, schemas.BreakerOrder{Name: "a", Force: schemas.BreakerOpen})
+	own.Issue(now, control.BreakerOrder{Name: "a", Force: control.BreakerOpen})
 	// A clock that is behind still gives the later order.
-	order, _ := own.Issue(now.Add(-time.Hour), schemas.BreakerOrder{Name: "a", Force: schemas.BreakerClosed})
+	order, _ := own.Issue(now.Add(-time.Hour), control.BreakerOrder{Name: "a", Force: control.BreakerClosed})
 	s.redis.HSet(ctx, s.key, "order:a", "rubbish", "circuit:b", `{"version":1}`)
 	if err := errors.Join(s.Put(ctx, "a", Circuit{Seen: now}), s.Put(ctx, "gone", Circuit{Seen: now.Add(-time.Hour)})); err != nil {
 		t.Fatal(err)
 	}
 	for _, orders := range []*Orders{&own, &others} {
 		circuits, err := s.Exchange(ctx, now, orders)
-		if got := orders.Of("a"); err != nil || len(circuits) != 1 || got.Force != schemas.BreakerClosed || !got.At.Equal(order.At) {
+		if got := orders.Of("a"); err != nil || len(circuits) != 1 || got.Force != control.BreakerClosed || !got.At.Equal(order.At) {
 			t.Fatalf("circuits %v, order %+v, error %v", circuits, got, err)
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/breakerstore"
 	"github.com/levee/levee/internal/chart"
-	"github.com/levee/levee/schemas"
+	"github.com/levee/levee/internal/control"
 )
 
 // BreakerTone colours a breaker's state.
@@ -15,9 +15,9 @@ func (p *leversPage) BreakerTone(b admin.Breaker) chart.Tone {
 	switch {
 	case b.Unused:
 		return chart.Accent
-	case b.State == schemas.BreakerOpen:
+	case b.State == control.BreakerOpen:
 		return chart.Ban
-	case b.State != schemas.BreakerClosed || b.Forced != nil:
+	case b.State != control.BreakerClosed || b.Forced != nil:
 		return chart.Challenge
 	}
 	return chart.Good
@@ -26,7 +26,7 @@ func (p *leversPage) BreakerTone(b admin.Breaker) chart.Tone {
 // trippedBreakers has a sentence for each breaker that holds requests back.
 func trippedBreakers(breakers []admin.Breaker) (lines []string) {
 	for _, b := range breakers {
-		if b.State != schemas.BreakerClosed && !b.Unused {
+		if b.State != control.BreakerClosed && !b.Unused {
 			lines = append(lines, "The breaker "+b.Name+" is "+b.Standing()+".")
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/collector/live"
 	"github.com/levee/levee/internal/config"
+	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/incident"
 	"github.com/levee/levee/internal/oplog"
 	"github.com/levee/levee/internal/pipeline"
@@ -76,10 +77,10 @@ func badNight() *answers {
 		Audience: pipeline.Audience{Challenged: 420, Addresses: 97, Browsers: 380, Tools: 40, SparedVisitors: 160}}
 	a.Undo = admin.UndoReceipt{Since: minutesAgo(20), Subjects: 3, Strikes: 2, ByRule: map[string]int{"gate.hammer": 1, "campaign.crawl": 2},
 		Lifted: admin.Listing{Total: 3, First: a.Case.Explanation.Decisions}}
-	a.Breaker = admin.BreakerReceipt{Shared: true, Order: schemas.BreakerOrder{Name: "checkout", Force: schemas.BreakerOpen, Author: "ann", Reason: "migration"}}
+	a.Breaker = admin.BreakerReceipt{Shared: true, Order: control.BreakerOrder{Name: "checkout", Force: control.BreakerOpen, Author: "ann", Reason: "migration"}}
 	a.Status.Breakers = []admin.Breaker{
-		{Name: "upstream", State: schemas.BreakerClosed, Here: &admin.BreakerCounts{Refused: 1200}},
-		{Name: "checkout", State: schemas.BreakerOpen, Since: minutesAgo(3), Forced: &a.Breaker.Order},
+		{Name: "upstream", State: control.BreakerClosed, Here: &admin.BreakerCounts{Refused: 1200}},
+		{Name: "checkout", State: control.BreakerOpen, Since: minutesAgo(3), Forced: &a.Breaker.Order},
 	}
 	a.Receipt = admin.Receipt{Subject: a.Case.Explanation.Subject, Lifted: a.Undo.Lifted, Labels: 1, Enforcers: a.Status.Enforcers}
 	return a

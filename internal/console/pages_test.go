@@ -17,9 +17,9 @@ import (
 
 	"github.com/levee/levee/internal/access"
 	"github.com/levee/levee/internal/admin"
+	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/incident"
 	"github.com/levee/levee/internal/rollout"
-	"github.com/levee/levee/schemas"
 )
 
 var everyPage = []string{
@@ -137,7 +137,7 @@ func (rig *pageRig) want(text string, parts ...string) {
 
 func TestTheVerdict(t *testing.T) {
 	attacked := func(a *answers) { a.Overview.Incidents = badNight().Overview.Incidents }
-	paused := func(a *answers) { a.Status.Pause = &schemas.Pause{Paused: true, Author: "ann", At: minutesAgo(3)} }
+	paused := func(a *answers) { a.Status.Pause = &control.Pause{Paused: true, Author: "ann", At: minutesAgo(3)} }
 	observing := func(a *answers) { a.Status.Mode = admin.Observing }
 	for _, test := range []struct {
 		want   string
@@ -234,7 +234,7 @@ func TestViewersSeeNoControlThatTheyCannotUse(t *testing.T) {
 	a.Case.Explanation.Decisions[0].Author, a.Status.Sites[0].BudgetUntil = "ann", minutesAgo(-5)
 	rig := newPageRig(t, a)
 	rig.role = access.Viewer
-	for _, a.Status.Pause = range []*schemas.Pause{nil, {Paused: true}} {
+	for _, a.Status.Pause = range []*control.Pause{nil, {Paused: true}} {
 		for _, target := range everyPage {
 			if posts := rig.get(target).postsByLabel; len(posts) != 1 || posts["Log out"] == "" {
 				t.Errorf("%s offers %v", target, posts)
@@ -246,7 +246,7 @@ func TestViewersSeeNoControlThatTheyCannotUse(t *testing.T) {
 func TestTextFromLogsStaysText(t *testing.T) {
 	const hostile = `\"'><blink x=\u0026lt;>{{.}}</script>\u202e\u001b[2J\u0000\u2066`
 	a := badNight()
-	a.Status.Pause, a.Status.Warnings = &schemas.Pause{Paused: true, Author: "ann", Reason: "why"}, []string{"a warning"}
+	a.Status.Pause, a.Status.Warnings = &control.Pause{Paused: true, Author: "ann", Reason: "why"}, []string{"a warning"}
 	a.Case.Suspect = a.Queue.Suspects[3]
 	rig := newPageRig(t, a)
 	texts := regexp.MustCompile(`("(?:summary|route|agent|agent_family|author|reason|rule|name|about|site|operator|detail|feature|yaml|to|error|verdict)":"|"(?:routes|warnings|notes)":\["|"user:)`)
@@ -319,7 +319,7 @@ func TestAnEndedTrialIsNotRolledBack(t *testing.T) {
 
 func TestPagesBearAFailingAudit(t *testing.T) {
 	a := badNight()
-	a.Pause = admin.PauseReceipt{Pause: schemas.Pause{Paused: true}, Unreached: a.Status.Enforcers}
+	a.Pause = admin.PauseReceipt{Pause: control.Pause{Paused: true}, Unreached: a.Status.Enforcers}
 	rig := newPageRig(t, a)
 	rig.failing = map[string]int{"overview": 503, "queue": 503, "case": 404, "policies": 503}
 	rig.want(rig.get("/").text, "levee cannot tell just now", "overview is out of order")

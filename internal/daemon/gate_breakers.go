@@ -11,7 +11,7 @@ import (
 
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/breakerstore"
-	"github.com/levee/levee/schemas"
+	"github.com/levee/levee/internal/control"
 )
 
 // Breakers implements [admin.Backend].
@@ -57,14 +57,14 @@ func (d *Daemon) breakerStatus() (list []admin.Breaker) {
 	return list
 }
 
-func describeShared(name string, s breakerstore.State, order schemas.BreakerOrder, now time.Time) admin.Breaker {
+func describeShared(name string, s breakerstore.State, order control.BreakerOrder, now time.Time) admin.Breaker {
 	switch {
 	case order.InForce(now):
 		return admin.Breaker{Name: name, State: order.Force, Since: order.At, Forced: &order}
 	case s.State == "" || s.Order < order.At.UnixMicro():
-		return admin.Breaker{Name: name, State: schemas.BreakerClosed, Since: order.At}
-	case s.State == schemas.BreakerOpen && !now.Before(s.Until):
-		s.State = schemas.BreakerHalfOpen
+		return admin.Breaker{Name: name, State: control.BreakerClosed, Since: order.At}
+	case s.State == control.BreakerOpen && !now.Before(s.Until):
+		s.State = control.BreakerHalfOpen
 	}
 	return admin.Breaker{Name: name, State: s.State, Since: s.Since.UTC(), Cause: s.OpenedFor, Clients: len(s.Only)}
 }
@@ -86,7 +86,7 @@ func (d *Daemon) OrderBreaker(ctx context.Context, given admin.CheckedBreaker) (
 	if known[i].Unused && given.Force != "" {
 		return r, admin.Errorf(http.StatusNotFound, "no gate has a breaker named %.80q any more; a reset ends the order that is left on it", known[i].Name)
 	}
-	order := schemas.BreakerOrder{Name: known[i].Name, Force: given.Force, Author: given.Author, Reason: given.Reason}
+	order := control.BreakerOrder{Name: known[i].Name, Force: given.Force, Author: given.Author, Reason: given.Reason}
 	if given.For > 0 {
 		order.Until = d.now().UTC().Add(given.For)
 	}
@@ -115,7 +115,7 @@ func (d *Daemon) explainBreakerOrder(r *admin.BreakerReceipt) {
 		r.Problems = append(r.Problems, "This levee has neither a gate nor Redis, so no gate has the order.")
 	}
 	switch {
-	case r.Order.Force != schemas.BreakerOpen:
+	case r.Order.Force != control.BreakerOpen:
 	case d.pauser.inForce() != nil:
 		r.Notes = append(r.Notes, "Enforcement is paused, so this stops nobody until the pause ends.")
 	case r.Here && modeOf(settings) == admin.Observing:
@@ -148,7 +148,7 @@ var breakerCauses = map[string]string{
 func (d *Daemon) logClosedBreakers(warnedAt map[string]time.Time) {
 	for key := range warnedAt {
 		name, tripped := strings.CutPrefix(key, trippedKey)
-		if tripped && slices.ContainsFunc(d.breakerStatus(), func(b admin.Breaker) bool { return b.Name == name && b.State == schemas.BreakerClosed }) {
+		if tripped && slices.ContainsFunc(d.breakerStatus(), func(b admin.Breaker) bool { return b.Name == name && b.State == control.BreakerClosed }) {
 			delete(warnedAt, key)
 			d.log.Info("the breaker " + name + " is closed again")
 		}
@@ -163,7 +163,7 @@ func (d *Daemon) addBreakerWarnings(l *warningList) {
 			l.add("breaker unused "+b.Name, "no gate has the breaker %s any more, so the order on it does nothing; levee breaker reset %[1]s ends it", b.Name)
 		case b.Forced != nil:
 			l.add("breaker forced "+b.Name+b.Forced.At.String(), "the breaker %s is %s; levee breaker reset %[1]s ends that", b.Name, b.Standing())
-		case b.State != schemas.BreakerClosed:
+		case b.State != control.BreakerClosed:
 			l.add(trippedKey+b.Name, "the breaker %s is %s%s", b.Name, b.Standing(), breakerCauses[b.Cause])
 		}
 	}

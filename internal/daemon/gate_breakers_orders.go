@@ -16,8 +16,8 @@ import (
 	"github.com/levee/levee/enforcer"
 	"github.com/levee/levee/internal/breakerstore"
 	"github.com/levee/levee/internal/config"
+	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/redisconn"
-	"github.com/levee/levee/schemas"
 )
 
 const (
@@ -27,7 +27,7 @@ const (
 
 type breakersRecord struct {
 	Version int                    `json:"version"`
-	Orders  []schemas.BreakerOrder `json:"orders"`
+	Orders  []control.BreakerOrder `json:"orders"`
 }
 
 // breakerKeeper keeps the orders on breakers in step between this process's gate, the data folder and Redis.
@@ -42,7 +42,7 @@ type breakerKeeper struct {
 	circuits atomic.Pointer[map[string]breakerstore.Circuit]
 
 	saving sync.Mutex
-	saved  []schemas.BreakerOrder
+	saved  []control.BreakerOrder
 
 	fileErr, redisErr atomic.Pointer[error]
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/breakerstore"
 	"github.com/levee/levee/internal/config"
+	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/redisconn"
 	"github.com/levee/levee/internal/testenv"
 	"github.com/levee/levee/schemas"
@@ -64,7 +65,7 @@ func TestALeveeWithoutAGateOrdersTheEdgesBreakers(t *testing.T) {
 	edge := r.startEdge(as("gate"), withABreaker)
 	r.until("the edge's breaker is listed", func() bool {
 		list, err := r.client.Breakers(t.Context())
-		return err == nil && len(list) == 1 && list[0].State == schemas.BreakerClosed && list[0].Here == nil
+		return err == nil && len(list) == 1 && list[0].State == control.BreakerClosed && list[0].Here == nil
 	})
 	if receipt := r.orderBreaker(admin.OpenBreaker, ""); receipt.Here || !receipt.Shared || len(receipt.Problems) > 0 {
 		t.Fatalf("got %+v", receipt)
@@ -107,9 +108,9 @@ func TestAFollowerLogsWhyABreakerOpenedAndThatItClosed(t *testing.T) {
 	check(t, err)
 	defer other.Close()
 	for i, step := range []struct {
-		state schemas.BreakerState
+		state control.BreakerState
 		want  string
-	}{{schemas.BreakerOpen, "after the origin was slow"}, {schemas.BreakerClosed, "the breaker upstream is closed again"}} {
+	}{{control.BreakerOpen, "after the origin was slow"}, {control.BreakerClosed, "the breaker upstream is closed again"}} {
 		state := breakerstore.State{Stamp: int64(i + 1), State: step.state, Until: r.now().Add(time.Minute), OpenedFor: "latency"}
 		r.until("the log says "+step.want, func() bool {
 			check(t, other.Put(t.Context(), "upstream", breakerstore.Circuit{State: state, Seen: r.now()}))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/levee/levee/internal/actions"
 	"github.com/levee/levee/internal/admin"
+	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/schemas"
 )
@@ -19,7 +20,7 @@ const undoTime = 6 * time.Second
 // lever is an order that names no subject. One of its pointers is set.
 type lever struct {
 	Order     actions.Order   `json:"order"`
-	Pause     *schemas.Pause  `json:"pause,omitempty"`
+	Pause     *control.Pause  `json:"pause,omitempty"`
 	Challenge *schemas.Traits `json:"challenge,omitempty"`
 	// Budget is the bans for an hour, or 0 for the config's.
 	Budget *int          `json:"budget,omitempty"`

@@ -16,8 +16,8 @@ import (
 	"github.com/levee/levee/internal/actions/store/redisstore"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/config"
+	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/xdp"
-	"github.com/levee/levee/schemas"
 )
 
 const (
@@ -43,12 +43,12 @@ type pauser struct {
 	redisPrefix string
 
 	adopting sync.Mutex
-	order    atomic.Pointer[schemas.Pause]
+	order    atomic.Pointer[control.Pause]
 	gate     *enforcer.Gate
 
 	switching sync.Mutex
 	// switched is the order that the kernel last had, at switchedAt.
-	switched   *schemas.Pause
+	switched   *control.Pause
 	switchedAt time.Time
 	// kernelOwed says that the kernel's switch may be on for an order of levee's.
 	kernelOwed atomic.Bool
@@ -101,7 +101,7 @@ func (p *pauser) close() {
 }
 
 // inForce gives the pause that stops enforcement now, or nil.
-func (p *pauser) inForce() *schemas.Pause {
+func (p *pauser) inForce() *control.Pause {
 	if order := p.order.Load(); order.InForce(p.now()) {
 		return order
 	}
@@ -109,7 +109,7 @@ func (p *pauser) inForce() *schemas.Pause {
 }
 
 // adopt takes an order unless it has a later one. The gate obeys before it returns.
-func (p *pauser) adopt(order schemas.Pause) {
+func (p *pauser) adopt(order control.Pause) {
 	p.adopting.Lock()
 	defer p.adopting.Unlock()
 	if !order.Supersedes(p.order.Load()) {
@@ -239,7 +239,7 @@ func (d *Daemon) obeyPause(asksRedis bool) {
 }
 
 // SetPause implements [redisstore.PauseSink].
-func (e *enforcers) SetPause(order schemas.Pause) {
+func (e *enforcers) SetPause(order control.Pause) {
 	e.pauser.adopt(order)
 	_ = e.pauser.switchKernel(false) // Sync reports it.
 }
@@ -247,7 +247,7 @@ func (e *enforcers) SetPause(order schemas.Pause) {
 // keepCourtTold tells the court of each order, and of a pause's end, until that has worked. A lasting pause is told
 // again now and then, since a fleet's judge may have begun anew.
 func (d *Daemon) keepCourtTold(ctx context.Context) {
-	var told *schemas.Pause
+	var told *control.Pause
 	var toldPaused bool
 	var toldAt time.Time
 	for wait := tickEvery; pause(wait, ctx.Done()); {

@@ -11,7 +11,7 @@ import (
 	"slices"
 
 	"github.com/levee/levee/internal/config"
-	"github.com/levee/levee/schemas"
+	"github.com/levee/levee/internal/control"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 // pauseRecord is the latest order, and what levee pause needs to know of a levee that is dead.
 type pauseRecord struct {
 	Version int           `json:"version"`
-	Order   schemas.Pause `json:"order,omitzero"`
+	Order   control.Pause `json:"order,omitzero"`
 	Filters []filterPlace `json:"filters,omitempty"`
 	// KernelOwed says that the filters' switches may be on for an order of levee's, and must be turned off after it.
 	KernelOwed  bool `json:"kernel_owed,omitempty"`
@@ -70,7 +70,7 @@ func (f *folder) readPause() (pauseRecord, error) {
 	case record.Version > pauseVersion:
 		return pauseRecord{}, fmt.Errorf("%s was written by a newer levee: its format is %d, and this release reads %d", file.Name(), record.Version, pauseVersion)
 	case !readable || record.Version != pauseVersion:
-		return pauseRecord{Order: schemas.Pause{Paused: true, At: info.ModTime().UTC(), Author: "levee", Reason: pauseFile + " was damaged."}}, nil
+		return pauseRecord{Order: control.Pause{Paused: true, At: info.ModTime().UTC(), Author: "levee", Reason: pauseFile + " was damaged."}}, nil
 	}
 	return record, nil
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/levee/levee/internal/actions/store/redisstore"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/config"
+	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/oplog"
-	"github.com/levee/levee/schemas"
 )
 
 // Pause implements [admin.Levers].
@@ -92,9 +92,9 @@ func verbOf(paused bool) string {
 }
 
 // issue dates an order after every one that this host knows of, whatever the clocks say, and adopts it.
-func (p *pauser) issue(given admin.CheckedPause) schemas.Pause {
+func (p *pauser) issue(given admin.CheckedPause) control.Pause {
 	now := p.now().UTC()
-	order := schemas.Pause{Paused: given.Paused, At: now, Author: given.Author, Reason: given.Reason}
+	order := control.Pause{Paused: given.Paused, At: now, Author: given.Author, Reason: given.Reason}
 	if last := p.order.Load(); !now.After(last.At) {
 		order.At = last.At.Add(time.Microsecond)
 	}
@@ -106,7 +106,7 @@ func (p *pauser) issue(given admin.CheckedPause) schemas.Pause {
 }
 
 // spread takes an order to the kernel, the disk and Redis, and says how far it got. The enforcer named self is not asked.
-func (p *pauser) spread(ctx context.Context, order schemas.Pause, self string, keysPatience time.Duration) admin.PauseReceipt {
+func (p *pauser) spread(ctx context.Context, order control.Pause, self string, keysPatience time.Duration) admin.PauseReceipt {
 	r := admin.PauseReceipt{Applied: []admin.Enforcer{}, Unreached: []admin.Enforcer{}}
 	problem := func(format string, args ...any) { r.Problems = append(r.Problems, fmt.Sprintf(format, args...)) }
 	verb := verbOf(order.Paused)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/levee/levee/internal/actions"
 	"github.com/levee/levee/internal/actions/store"
+	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/measure"
 	"github.com/levee/levee/schemas"
 )
@@ -17,7 +18,7 @@ const (
 )
 
 // SetPause tells the court of an order to pause or to resume. Tell it again when a pause has run out.
-func (c *Court) SetPause(order schemas.Pause, now time.Time) {
+func (c *Court) SetPause(order control.Pause, now time.Time) {
 	if c.ladder.SetPause(order, now) {
 		// Abuse that was only observed is reported again with its next request.
 		c.shards.reopen()

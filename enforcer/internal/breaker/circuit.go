@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/levee/levee/schemas"
+	"github.com/levee/levee/internal/control"
 )
 
 const (
@@ -57,7 +57,7 @@ type Change struct {
 
 // Status describes a circuit.
 type Status struct {
-	State schemas.BreakerState
+	State control.BreakerState
 	// Since is when it last closed, or ceased to be closed.
 	Since time.Time
 	// OpenedFor is as in [Shared].
@@ -67,7 +67,7 @@ type Status struct {
 	// Opens counts the times that it ceased to be closed.
 	Opens uint64
 	// Forced is the order that holds it, if one does.
-	Forced *schemas.BreakerOrder
+	Forced *control.BreakerOrder
 }
 
 // Circuit is safe for concurrent use.
@@ -78,7 +78,7 @@ type Circuit struct {
 	mu      sync.Mutex
 	terms   Terms
 	changed func(Change)
-	order   schemas.BreakerOrder
+	order   control.BreakerOrder
 	shared  Shared
 	// era changes with shared, so that the answers to earlier requests decide nothing.
 	era   uint64
@@ -103,7 +103,7 @@ type Circuit struct {
 
 // New gives a closed circuit. It calls changed with its lock held.
 func New(terms Terms, changed func(Change)) *Circuit {
-	c := &Circuit{terms: terms, changed: changed, shared: Shared{State: schemas.BreakerClosed}}
+	c := &Circuit{terms: terms, changed: changed, shared: Shared{State: control.BreakerClosed}}
 	c.calm.Store(true)
 	return c
 }
@@ -125,7 +125,7 @@ func (c *Circuit) Status(now time.Time) Status {
 
 func (c *Circuit) status(now time.Time) Status {
 	s := Status{State: c.shared.State, Since: c.shared.Since, OpenedFor: c.shared.OpenedFor, Clients: len(c.shared.Only), Opens: c.opens}
-	if s.State == schemas.BreakerRamping {
+	if s.State == control.BreakerRamping {
 		s.Concurrency = c.concurrency()
 	}
 	if c.order.InForce(now) {
@@ -148,14 +148,14 @@ func (c *Circuit) ForcedOpen(now time.Time) bool {
 }
 
 // StateFor gives the state that one client meets, and for an open one how soon it may be worth coming back.
-func (c *Circuit) StateFor(now time.Time, client Client) (schemas.BreakerState, time.Duration) {
+func (c *Circuit) StateFor(now time.Time, client Client) (control.BreakerState, time.Duration) {
 	if c.Calm() {
-		return schemas.BreakerClosed, 0
+		return control.BreakerClosed, 0
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.advance(now); c.spares(client) {
-		return schemas.BreakerClosed, 0
+		return control.BreakerClosed, 0
 	}
 	return c.shared.State, c.retryAfter(now)
 }
@@ -171,7 +171,7 @@ func (c *Circuit) retryAfter(now time.Time) time.Duration {
 		return longest
 	case c.order.InForce(now):
 		return min(c.order.Until.Sub(now), longest)
-	case c.shared.State == schemas.BreakerOpen:
+	case c.shared.State == control.BreakerOpen:
 		return c.shared.Until.Sub(now)
 	}
 	return c.terms.Step
@@ -180,15 +180,15 @@ func (c *Circuit) retryAfter(now time.Time) time.Duration {
 // enter makes a change that other gates should follow.
 func (c *Circuit) enter(now time.Time, next Shared) {
 	next.Order, next.Stamp, next.Since = c.shared.Order, max(now.UnixMicro(), c.shared.Stamp+1), now
-	if next.State != schemas.BreakerClosed && c.shared.State != schemas.BreakerClosed {
+	if next.State != control.BreakerClosed && c.shared.State != control.BreakerClosed {
 		next.Since, next.OpenedFor = c.shared.Since, c.shared.OpenedFor
 	}
 	c.become(now, next)
 }
 
 func (c *Circuit) become(now time.Time, next Shared) {
-	closed := next.State == schemas.BreakerClosed
-	if !closed && c.shared.State == schemas.BreakerClosed {
+	closed := next.State == control.BreakerClosed
+	if !closed && c.shared.State == control.BreakerClosed {
 		c.opens++
 	}
 	c.shared, c.probe, c.othersAsked, c.fleet.token, c.inFlight = next, nil, false, false, 0
@@ -202,7 +202,7 @@ func (c *Circuit) report(now time.Time, cause Cause, bad, requests int) {
 }
 
 func (c *Circuit) open(now time.Time, only, probers []Client) {
-	c.enter(now, Shared{State: schemas.BreakerOpen, Until: now.Add(c.terms.OpenFor), Only: only, Probers: probers})
+	c.enter(now, Shared{State: control.BreakerOpen, Until: now.Add(c.terms.OpenFor), Only: only, Probers: probers})
 }
 
 // reopen follows bad answers to a few clients. If they have failed before, nobody else can vouch for the trouble any more,
@@ -222,7 +222,7 @@ func (c *Circuit) reopen(now time.Time, failed []Client) {
 }
 
 func (c *Circuit) close(now time.Time, cause Cause) {
-	c.enter(now, Shared{State: schemas.BreakerClosed})
+	c.enter(now, Shared{State: control.BreakerClosed})
 	c.report(now, cause, 0, 0)
 }
 
@@ -233,17 +233,17 @@ func (c *Circuit) advance(now time.Time) {
 	}
 	c.sweep(now)
 	s, t := &c.shared, &c.terms
-	if s.State == schemas.BreakerOpen && !now.Before(s.Until) {
-		s.State = schemas.BreakerHalfOpen
+	if s.State == control.BreakerOpen && !now.Before(s.Until) {
+		s.State = control.BreakerHalfOpen
 	}
 	// A probe can also be stuck where the origin is not to blame: in a queue, or in its own upload.
 	if c.probe != nil && now.Sub(c.probe.admitted) >= t.Latency+t.OpenFor {
 		c.probe = nil
 	}
-	if s.State == schemas.BreakerHalfOpen && c.probe == nil && now.Sub(s.Until) >= lapseAfter*t.OpenFor+t.Latency {
+	if s.State == control.BreakerHalfOpen && c.probe == nil && now.Sub(s.Until) >= lapseAfter*t.OpenFor+t.Latency {
 		c.close(now, Lapse)
 	}
-	for climbed := true; climbed && s.State == schemas.BreakerRamping; {
+	for climbed := true; climbed && s.State == control.BreakerRamping; {
 		climbed = c.climb(now)
 	}
 }
@@ -251,13 +251,13 @@ func (c *Circuit) advance(now time.Time) {
 // learn takes one answer, or the lack of one.
 func (c *Circuit) learn(now time.Time, ticket *Ticket, answer tally) {
 	s, bad := &c.shared, troubles(answer) > 0
-	switch open := s.State == schemas.BreakerOpen || s.State == schemas.BreakerHalfOpen; {
+	switch open := s.State == control.BreakerOpen || s.State == control.BreakerHalfOpen; {
 	case c.order.InForce(now):
 	case ticket == c.probe && bad:
 		c.reopen(now, []Client{ticket.Client})
 	case ticket == c.probe:
 		c.beginRamp(now)
-	case bad && ticket.Excused && ticket.era == c.era && s.State != schemas.BreakerRamping:
+	case bad && ticket.Excused && ticket.era == c.era && s.State != control.BreakerRamping:
 	case open && bad && !ticket.Excused && c.spares(ticket.Client):
 		c.spread(now, ticket.Client)
 	case ticket.era != c.era:
@@ -269,7 +269,7 @@ func (c *Circuit) learn(now time.Time, ticket *Ticket, answer tally) {
 		if c.unjudged--; c.unjudged >= 0 {
 			return
 		}
-		if s.State == schemas.BreakerClosed {
+		if s.State == control.BreakerClosed {
 			c.judge(now)
 		} else if bad {
 			c.judgeStep(now)

@@ -3,14 +3,14 @@ package breaker
 import (
 	"time"
 
-	"github.com/levee/levee/schemas"
+	"github.com/levee/levee/internal/control"
 )
 
 // Shared is the part of a circuit's state that gates have in common.
 type Shared struct {
 	// Order dates the latest order before it, and Stamp the change itself. Both are in Unix microseconds, and the higher pair wins.
 	Order, Stamp int64
-	State        schemas.BreakerState
+	State        control.BreakerState
 	// Until is when an open circuit may be probed, and when a ramp began.
 	Since, Until time.Time
 	// Only lists the clients who are held back, unless all are. Probers are the latest whose probes failed. Neither is changed in place.
@@ -33,15 +33,15 @@ type fleet struct {
 
 // Obey takes an order unless the circuit has had a later one, and reports whether it did. Any order wipes what the circuit has seen.
 // One that is forced open is probed when the order ends.
-func (c *Circuit) Obey(now time.Time, order schemas.BreakerOrder) bool {
+func (c *Circuit) Obey(now time.Time, order control.BreakerOrder) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !order.Supersedes(&c.order) {
 		return false
 	}
-	next := Shared{Order: order.At.UnixMicro(), State: schemas.BreakerClosed, Since: order.At}
-	if c.order = order; order.Force == schemas.BreakerOpen && order.InForce(now) {
-		next.State, next.Until = schemas.BreakerOpen, order.Until
+	next := Shared{Order: order.At.UnixMicro(), State: control.BreakerClosed, Since: order.At}
+	if c.order = order; order.Force == control.BreakerOpen && order.InForce(now) {
+		next.State, next.Until = control.BreakerOpen, order.Until
 	}
 	c.become(now, next)
 	return true
@@ -64,18 +64,18 @@ func (c *Circuit) Adopt(now time.Time, theirs Shared) {
 		return
 	}
 	switch theirs.State {
-	case schemas.BreakerOpen, schemas.BreakerHalfOpen:
+	case control.BreakerOpen, control.BreakerHalfOpen:
 		// A clock that is ahead must not keep the others open.
-		if theirs.State = schemas.BreakerOpen; theirs.Until.Sub(now) > c.terms.OpenFor {
+		if theirs.State = control.BreakerOpen; theirs.Until.Sub(now) > c.terms.OpenFor {
 			theirs.Until = now.Add(c.terms.OpenFor)
 		}
 		c.become(now, theirs)
-	case schemas.BreakerRamping:
+	case control.BreakerRamping:
 		if c.become(now, theirs); theirs.Until.Before(now) {
 			c.stepBegan = theirs.Until
 		}
-	case schemas.BreakerClosed:
-		if own.State == schemas.BreakerClosed {
+	case control.BreakerClosed:
+		if own.State == control.BreakerClosed {
 			own.Stamp, own.Since = theirs.Stamp, theirs.Since
 		} else {
 			c.become(now, theirs)
@@ -95,7 +95,7 @@ func (c *Circuit) Join(gates int) {
 func (c *Circuit) WantsToken(now time.Time) (take, keep bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.advance(now); c.shared.State != schemas.BreakerHalfOpen {
+	if c.advance(now); c.shared.State != control.BreakerHalfOpen {
 		return false, false
 	}
 	idle := now.Sub(c.askedAt)

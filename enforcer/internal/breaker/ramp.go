@@ -3,11 +3,11 @@ package breaker
 import (
 	"time"
 
-	"github.com/levee/levee/schemas"
+	"github.com/levee/levee/internal/control"
 )
 
 func (c *Circuit) beginRamp(now time.Time) {
-	c.enter(now, Shared{State: schemas.BreakerRamping, Until: now, Only: c.shared.Only, Probers: c.shared.Probers})
+	c.enter(now, Shared{State: control.BreakerRamping, Until: now, Only: c.shared.Only, Probers: c.shared.Probers})
 	c.climb(now)
 }
 

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/levee/levee/schemas"
+	"github.com/levee/levee/internal/control"
 )
 
 // A client that leaves a silent origin after 1/impatience of the latency has waited in vain.
@@ -47,13 +47,13 @@ func (c *Circuit) Admit(now time.Time, t *Ticket) (retryAfter time.Duration, ok 
 	defer c.mu.Unlock()
 	c.advance(now)
 	switch state := c.shared.State; {
-	case state == schemas.BreakerClosed || c.spares(t.Client):
+	case state == control.BreakerClosed || c.spares(t.Client):
 	case t.Suspect || c.order.InForce(now):
 		return c.retryAfter(now), false
-	case state == schemas.BreakerRamping && c.inFlight < c.concurrency():
+	case state == control.BreakerRamping && c.inFlight < c.concurrency():
 		t.holds = true
 		c.inFlight++
-	case state != schemas.BreakerRamping && c.mayProbe(now, t.Client):
+	case state != control.BreakerRamping && c.mayProbe(now, t.Client):
 		c.probe = t
 	default:
 		return c.retryAfter(now), false
@@ -73,7 +73,7 @@ func (c *Circuit) mayProbe(now time.Time, client Client) bool {
 		return false
 	}
 	c.askedAt = now
-	return s.State == schemas.BreakerHalfOpen && c.probe == nil && (c.fleet.token || !c.fleet.joined)
+	return s.State == control.BreakerHalfOpen && c.probe == nil && (c.fleet.token || !c.fleet.joined)
 }
 
 // Begin says that the request has gone to the origin. Any goroutine may call took, until the ticket is released.

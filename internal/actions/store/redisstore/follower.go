@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/wake"
 	"github.com/levee/levee/schemas"
 )
@@ -84,7 +85,7 @@ func NewFollower(options Options, sink Sink) (*Follower, error) {
 		return nil, err
 	}
 	f := &Follower{client: c, sink: sink, moved: make(chan struct{}, 1), lifted: map[string]string{}, latest: report{currentAt: time.Now()}}
-	f.pause.order.Store(&schemas.Pause{})
+	f.pause.order.Store(&control.Pause{})
 	f.pause.obeyed.Store(&time.Time{})
 	f.publish(nil)
 	return f, nil

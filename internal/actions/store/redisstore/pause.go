@@ -12,8 +12,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/wake"
-	"github.com/levee/levee/schemas"
 )
 
 const pauseVersion = 1
@@ -22,21 +22,21 @@ const pauseVersion = 1
 // an enforcer may be allowed to write it, and so that it overtakes any backlog.
 type storedPause struct {
 	Version int `json:"version"`
-	schemas.Pause
+	control.Pause
 }
 
 // decodePause takes what levee did not write for no order, which the next holder of one replaces.
-func decodePause(cmd *redis.StringCmd) (schemas.Pause, error) {
+func decodePause(cmd *redis.StringCmd) (control.Pause, error) {
 	if err := cmd.Err(); err != nil && !errors.Is(err, redis.Nil) {
-		return schemas.Pause{}, err
+		return control.Pause{}, err
 	}
 	var stored storedPause
 	readable := json.Unmarshal([]byte(cmd.Val()), &stored) == nil
 	switch {
 	case stored.Version > pauseVersion:
-		return schemas.Pause{}, ErrNewerFormat
+		return control.Pause{}, ErrNewerFormat
 	case !readable:
-		return schemas.Pause{}, nil
+		return control.Pause{}, nil
 	}
 	return stored.Pause, nil
 }
@@ -57,7 +57,7 @@ func NewSwitch(options Options) (*Switch, error) {
 }
 
 // Exchange gives the later of an order and the one in Redis, and leaves that one there.
-func (s *Switch) Exchange(ctx context.Context, own schemas.Pause) (schemas.Pause, error) {
+func (s *Switch) Exchange(ctx context.Context, own control.Pause) (control.Pause, error) {
 	c := s.keys.client
 	key := c.key("pause")
 	latest, err := decodePause(c.redis.Get(ctx, key))
@@ -113,14 +113,14 @@ func (s *Switch) Close() error { return s.keys.client.redis.Close() }
 type PauseSink interface {
 	Sink
 	// SetPause is given each later order, and may be called while another of the sink's methods runs.
-	SetPause(order schemas.Pause)
+	SetPause(order control.Pause)
 }
 
 // followedPause is a follower's latest order.
 type followedPause struct {
 	// reading keeps the orders in their sequence.
 	reading sync.Mutex
-	order   atomic.Pointer[schemas.Pause]
+	order   atomic.Pointer[control.Pause]
 	// obeyed is the time of the latest order that the sink has had.
 	obeyed atomic.Pointer[time.Time]
 	// hushed belongs to Run, and says that the sink has been emptied.

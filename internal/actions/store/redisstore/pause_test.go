@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/schemas"
 )
 
@@ -50,8 +51,8 @@ func pausing(w *world) {
 	pauses, err := NewSwitch(w.options)
 	must(t, err)
 	defer pauses.Close()
-	order := schemas.Pause{Paused: true, At: w.now(), Until: w.now().Add(time.Minute)}
-	for _, given := range []schemas.Pause{order, {At: order.At.Add(-time.Second)}, {}} {
+	order := control.Pause{Paused: true, At: w.now(), Until: w.now().Add(time.Minute)}
+	for _, given := range []control.Pause{order, {At: order.At.Add(-time.Second)}, {}} {
 		if latest, err := pauses.Exchange(ctx, given); err != nil || latest != order {
 			t.Fatalf("after %+v, Redis has %+v: %v", given, latest, err)
 		}

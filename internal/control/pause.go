@@ -1,4 +1,5 @@
-package schemas
+// Package control has the orders that reach enforcers beside decisions: a pause, and those on circuit breakers.
+package control
 
 import "time"
 
