@@ -16,7 +16,7 @@ import (
 )
 
 // Adaptive multiplies a quota's limit by Baseline over the present p95 of the requests that it covers.
-// It needs the origin's answers, which the auth hooks do not see. Each zero value means the default.
+// Each zero value means the default.
 type Adaptive struct {
 	// Baseline is the p95 at which the limit is as written. By default it is learned.
 	Baseline time.Duration

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/levee/levee/internal/backstage"
 	"github.com/levee/levee/schemas"
 )
 
@@ -98,7 +99,7 @@ func (discard) WriteHeader(int)             {}
 // BenchmarkNginxHook is all that the hook adds to one that does nothing.
 func BenchmarkNginxHook(b *testing.B) {
 	r := loadedRig(b, 10_000)
-	r.useHooks(Gateways{Logged: true})
+	r.useHooks(backstage.Gateways{Logged: true})
 	w, check := discard{http.Header{}}, newRequest(loopback, "GET /nginx", append(original("192.0.2.1", "GET /items/123"), browser...)...)
 	b.ReportAllocs()
 	for b.Loop() {

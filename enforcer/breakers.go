@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/levee/levee/enforcer/internal/breaker"
-	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/match"
 )
 
@@ -43,29 +42,6 @@ type Breaker struct {
 	// SubjectFailureRate (half of FailureRate), of half of MinRequests, opens the breaker that a suspect has to itself,
 	// as has a client that keeps being limited.
 	SubjectFailureRate float64
-}
-
-// BreakerStats describe a [Breaker].
-type BreakerStats struct {
-	Name  string
-	State control.BreakerState
-	// Since is when it last closed or ceased to be closed, and zero before that.
-	Since time.Time
-	// Cause is "failures" or "latency", and empty if it is closed or an order opened it.
-	Cause string
-	// Clients is how many it holds back when it has heard from no others, and otherwise 0.
-	Clients int
-	// Concurrency is what its ramp lets through this gate now.
-	Concurrency int
-	// Forced is the order that holds it open or closed, if one does.
-	Forced *control.BreakerOrder
-	// Opens counts the times that it ceased to be closed. WouldRefuse counts the requests that passed only because nothing was enforced.
-	Opens, Refused, WouldRefuse uint64
-	// SubjectsOpen is how many clients' own breakers are not closed, and SubjectsRefused counts what those refused.
-	SubjectsOpen    int
-	SubjectsRefused uint64
-	// Shared says that the state is being shared through Redis.
-	Shared bool
 }
 
 // fuse is a [Breaker] made ready for requests.
@@ -200,17 +176,4 @@ func (f *fuses) met(q *request, m *match.Request) [2]*fuse {
 // calm reports that all are closed, which spares a request the matching.
 func (f *fuses) calm() bool {
 	return !slices.ContainsFunc(f.all, func(f *fuse) bool { return !f.circuit.Calm() })
-}
-
-func (g *Gate) breakerStats() (stats []BreakerStats) {
-	now := g.options.Now()
-	for _, f := range g.policy.Load().breakers.all {
-		s := f.circuit.Status(now)
-		stats = append(stats, BreakerStats{
-			Name: f.Name, State: s.State, Since: s.Since, Cause: s.OpenedFor, Clients: s.Clients, Concurrency: s.Concurrency, Forced: s.Forced, Opens: s.Opens,
-			Refused: f.refused.Load(), WouldRefuse: f.wouldRefuse.Load(), SubjectsOpen: f.own.Open(), SubjectsRefused: f.ownRefused.Load(),
-			Shared: g.breaking.shared.Load(),
-		})
-	}
-	return stats
 }

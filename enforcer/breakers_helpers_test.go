@@ -9,8 +9,6 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
-
-	"github.com/levee/levee/internal/control"
 )
 
 // fused is a rig with breakers. Its origin fails while it is down, and always under /broken. A request's query can make it take
@@ -104,7 +102,7 @@ func (f *fused) breaker(name string) BreakerStats {
 	return BreakerStats{}
 }
 
-func (f *fused) stands(why string, want control.BreakerState) {
+func (f *fused) stands(why string, want BreakerState) {
 	f.t.Helper()
 	if got := f.breaker("upstream"); got.State != want {
 		f.t.Fatalf("%s: the breaker is %+v, want %s", why, got, want)
@@ -117,7 +115,7 @@ func (f *fused) trip() {
 	f.down.Store(true)
 	f.crowd(20, "GET /")
 	f.down.Store(false)
-	f.stands("after 20 failures", control.BreakerOpen)
+	f.stands("after 20 failures", BreakerOpen)
 }
 
 // recovers sends a probe and one good request for each step.
@@ -125,11 +123,11 @@ func (f *fused) recovers(why string) {
 	f.t.Helper()
 	f.expect(why+": the probe", f.via(f.stranger(), "GET /"), 200)
 	for range 3 {
-		f.stands(why, control.BreakerRamping)
+		f.stands(why, BreakerRamping)
 		f.expect(why+": the ramp", f.via(f.stranger(), "GET /"), 200)
 		f.advance(time.Second)
 	}
-	f.stands(why, control.BreakerClosed)
+	f.stands(why, BreakerClosed)
 }
 
 // breakerNotices closes the gate, and gives the rules of its breakers' notices.

@@ -11,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/schemas"
 )
 
@@ -33,7 +32,7 @@ func TestSuspectsHaveBreakersOfTheirOwn(t *testing.T) {
 		}
 		f.expect("then", f.via(client, "GET /"), 503)
 	}
-	if s := f.breaker("upstream"); s.State != control.BreakerClosed || s.SubjectsOpen != 10 || s.SubjectsRefused != 10 || s.Refused != 0 {
+	if s := f.breaker("upstream"); s.State != BreakerClosed || s.SubjectsOpen != 10 || s.SubjectsRefused != 10 || s.Refused != 0 {
 		t.Fatalf("%+v", s)
 	}
 	f.advance(5 * time.Second)

@@ -28,8 +28,7 @@ func (g *Gate) ResetBreaker(name, author, reason string) error {
 	return g.orderBreaker(control.BreakerOrder{Name: name, Author: author, Reason: reason})
 }
 
-// SetBreakerOrder takes an order that was given elsewhere, unless the gate has had a later one on that breaker.
-func (g *Gate) SetBreakerOrder(order control.BreakerOrder) {
+func (g controls) SetBreakerOrder(order control.BreakerOrder) {
 	if g.breaking.orders.Take(order) {
 		g.obeyOrders()
 		wake.Nudge(g.breaking.news)

@@ -5,7 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/testenv"
 )
 
@@ -29,7 +28,7 @@ func (fleet fusedFleet) await(what string, holds func(BreakerStats) bool) {
 	})
 }
 
-func (fleet fusedFleet) awaitState(want control.BreakerState) {
+func (fleet fusedFleet) awaitState(want BreakerState) {
 	fleet[0].t.Helper()
 	fleet.await("all are "+string(want), func(s BreakerStats) bool { return s.State == want })
 }
@@ -60,7 +59,7 @@ func TestAFleetOpensTogetherAndHasOneProbeThatOutlivesNoGate(t *testing.T) {
 		return !slices.ContainsFunc(fleet, func(f *fused) bool { return f.Stats().Gates != 3 })
 	})
 	fleet[0].trip()
-	fleet.awaitState(control.BreakerOpen)
+	fleet.awaitState(BreakerOpen)
 	fleet[2].expect("at a gate that saw no failure", fleet[2].via(suspect, "GET /"), 503)
 	fleet.advance(5 * time.Second)
 	prober := fleet.awaitProbe()
@@ -75,7 +74,7 @@ func TestAFleetOpensTogetherAndHasOneProbeThatOutlivesNoGate(t *testing.T) {
 	eventually(t, "another gate probes", func() bool {
 		return slices.ContainsFunc(fleet, func(f *fused) bool { return f.via(suspect, "GET /").Code == 200 })
 	})
-	fleet.awaitState(control.BreakerRamping)
+	fleet.awaitState(BreakerRamping)
 	if got, gates := fleet[1].room(), fleet[1].Stats().Gates; got != (5+gates-1)/gates {
 		t.Errorf("one of %d gates lets %d of 5 through", gates, got)
 	}
@@ -83,7 +82,7 @@ func TestAFleetOpensTogetherAndHasOneProbeThatOutlivesNoGate(t *testing.T) {
 		fleet[0].crowd(1, "GET /")
 		fleet.advance(time.Second)
 	}
-	fleet.awaitState(control.BreakerClosed)
+	fleet.awaitState(BreakerClosed)
 }
 
 func TestOrdersReachEveryGateAndOutliveRestartsAndAFlush(t *testing.T) {
@@ -98,7 +97,7 @@ func TestOrdersReachEveryGateAndOutliveRestartsAndAFlush(t *testing.T) {
 		t.Fatal(err)
 	}
 	isForced := func(s BreakerStats) bool {
-		return s.State == control.BreakerOpen && s.Forced != nil && s.Forced.Reason == "migration"
+		return s.State == BreakerOpen && s.Forced != nil && s.Forced.Reason == "migration"
 	}
 	fleet.await("all are forced open", isForced)
 	fleet[0].Close()
@@ -111,9 +110,9 @@ func TestOrdersReachEveryGateAndOutliveRestartsAndAFlush(t *testing.T) {
 	if err := fleet[0].ResetBreaker("upstream", "bob", ""); err != nil {
 		t.Fatal(err)
 	}
-	fleet.awaitState(control.BreakerClosed)
+	fleet.awaitState(BreakerClosed)
 	fleet[1].trip()
-	fleet.awaitState(control.BreakerOpen)
+	fleet.awaitState(BreakerOpen)
 }
 
 func TestBreakersWorkAloneWhileRedisHangs(t *testing.T) {
@@ -125,11 +124,11 @@ func TestBreakersWorkAloneWhileRedisHangs(t *testing.T) {
 	first.trip()
 	fleet.advance(5 * time.Second)
 	eventually(t, "it probes without the token", func() bool { return first.via(suspect, "GET /broken").Code == 500 })
-	if s := fleet[1].breaker("upstream"); s.State != control.BreakerClosed || first.breaker("upstream").Shared {
+	if s := fleet[1].breaker("upstream"); s.State != BreakerClosed || first.breaker("upstream").Shared {
 		t.Fatalf("the other gate has %+v", s)
 	}
 	server.Resume()
-	fleet.awaitState(control.BreakerOpen)
+	fleet.awaitState(BreakerOpen)
 }
 
 func TestBreakersAreSharedInACluster(t *testing.T) {
@@ -138,7 +137,7 @@ func TestBreakersAreSharedInACluster(t *testing.T) {
 	fleet := newFusedFleet(t, 2, Redis{URL: url})
 	fleet[0].down.Store(true)
 	fleet[0].admitted(20, suspect, "GET /")
-	fleet.await("both are open for the one caller", func(s BreakerStats) bool { return s.State == control.BreakerOpen && s.Clients == 1 })
+	fleet.await("both are open for the one caller", func(s BreakerStats) bool { return s.State == BreakerOpen && s.Clients == 1 })
 	fleet[1].expect("the caller at the other gate", fleet[1].via(suspect, "GET /"), 503)
 	fleet.advance(5 * time.Second)
 	if prober := fleet.awaitProbe(); !fleet[prober].breaker("upstream").Shared {

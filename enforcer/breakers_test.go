@@ -18,12 +18,12 @@ import (
 func TestABreakerOpensAtHalfOfTwentyRequests(t *testing.T) {
 	f := newFused(t, upstreamBreaker)
 	f.crowd(19, "GET /broken")
-	f.stands("19 requests", control.BreakerClosed)
+	f.stands("19 requests", BreakerClosed)
 
 	f = newFused(t, upstreamBreaker)
 	f.crowd(11, "GET /")
 	f.crowd(10, "GET /broken")
-	f.stands("10 of 21", control.BreakerClosed)
+	f.stands("10 of 21", BreakerClosed)
 	f.crowd(1, "GET /broken")
 	f.advance(1500 * time.Millisecond)
 	w := f.expect("11 of 22", f.via(suspect, "GET /"), 503)
@@ -37,7 +37,7 @@ func TestABreakerOpensAtHalfOfTwentyRequests(t *testing.T) {
 }
 
 func TestABreakerLooksAtRecentRequestsAndFurtherBackOnAQuietSite(t *testing.T) {
-	for gap, want := range map[time.Duration]control.BreakerState{3 * time.Second: control.BreakerOpen, 4 * time.Second: control.BreakerClosed} {
+	for gap, want := range map[time.Duration]BreakerState{3 * time.Second: BreakerOpen, 4 * time.Second: BreakerClosed} {
 		f := newFused(t, upstreamBreaker)
 		for range 20 {
 			f.advance(gap)
@@ -49,7 +49,7 @@ func TestABreakerLooksAtRecentRequestsAndFurtherBackOnAQuietSite(t *testing.T) {
 	f.crowd(200, "GET /")
 	f.advance(11 * time.Second)
 	f.crowd(20, "GET /broken")
-	f.stands("after a good past", control.BreakerOpen)
+	f.stands("after a good past", BreakerOpen)
 }
 
 func TestABreakerOpensOnLatencyButNotForSlowRoutes(t *testing.T) {
@@ -57,11 +57,11 @@ func TestABreakerOpensOnLatencyButNotForSlowRoutes(t *testing.T) {
 	f.crowd(20, "GET /poll?takes=2100ms")
 	f.crowd(2, "GET /?takes=2s")
 	f.crowd(78, "GET /")
-	f.stands("slow routes, and answers just in time", control.BreakerClosed)
+	f.stands("slow routes, and answers just in time", BreakerClosed)
 	f.crowd(5, "GET /?takes=2100ms")
-	f.stands("5 of 105 are slow", control.BreakerClosed)
+	f.stands("5 of 105 are slow", BreakerClosed)
 	f.crowd(5, "GET /?takes=2100ms")
-	f.stands("10 of 110 are slow", control.BreakerOpen)
+	f.stands("10 of 110 are slow", BreakerOpen)
 }
 
 func TestAnOriginThatHangsOpensTheBreaker(t *testing.T) {
@@ -70,7 +70,7 @@ func TestAnOriginThatHangsOpensTheBreaker(t *testing.T) {
 		f.hang(f.stranger(), "/")
 	}
 	f.advance(2 * time.Second)
-	f.stands("within the latency", control.BreakerClosed)
+	f.stands("within the latency", BreakerClosed)
 	f.advance(time.Millisecond)
 	f.expect("while all still wait", f.via(suspect, "GET /"), 503)
 
@@ -80,7 +80,7 @@ func TestAnOriginThatHangsOpensTheBreaker(t *testing.T) {
 		f.advance(500 * time.Millisecond)
 		leave()
 	}
-	f.stands("clients that leave after half a second", control.BreakerOpen)
+	f.stands("clients that leave after half a second", BreakerOpen)
 
 	f = newFused(t, upstreamBreaker)
 	for range 40 {
@@ -89,7 +89,7 @@ func TestAnOriginThatHangsOpensTheBreaker(t *testing.T) {
 		leave()
 		f.crowd(1, "GET /")
 	}
-	f.stands("the same at an origin that answers others", control.BreakerClosed)
+	f.stands("the same at an origin that answers others", BreakerClosed)
 }
 
 // trickle is an upload that takes a minute.
@@ -154,14 +154,14 @@ func TestABreakerClosesOnASiteThatFallsSilent(t *testing.T) {
 	f := newFused(t, upstreamBreaker)
 	f.trip()
 	f.advance(36 * time.Second)
-	f.stands("unprobed", control.BreakerHalfOpen)
+	f.stands("unprobed", BreakerHalfOpen)
 	f.advance(time.Second)
-	f.stands("long unprobed", control.BreakerClosed)
+	f.stands("long unprobed", BreakerClosed)
 	f.trip()
 	f.advance(5 * time.Second)
 	f.crowd(1, "GET /")
 	f.advance(36 * time.Second)
-	f.stands("a ramp without requests", control.BreakerClosed)
+	f.stands("a ramp without requests", BreakerClosed)
 }
 
 func TestAFlowsBreakerSparesTheRest(t *testing.T) {
@@ -181,7 +181,7 @@ func TestAFlowsBreakerSparesTheRest(t *testing.T) {
 	f.crowd(6, "POST /broken", "X-Message", "join")
 	f.expect("a join", f.via(suspect, "POST /signal", "X-Message", "join"), 503)
 	f.expect("another message", f.via(suspect, "POST /signal", "X-Message", "candidate"), 200)
-	f.stands("the flows' failures", control.BreakerClosed)
+	f.stands("the flows' failures", BreakerClosed)
 	if s := f.breaker("checkout"); s.Refused != 11 {
 		t.Errorf("%+v", s)
 	}
@@ -217,7 +217,7 @@ func TestABotnetIsOutvotedByMoreHonestClients(t *testing.T) {
 	for i := range 4000 {
 		f.via(fmt.Sprint("203.0.113.", i%40), "GET /broken")
 	}
-	f.stands("40 against 400", control.BreakerClosed)
+	f.stands("40 against 400", BreakerClosed)
 }
 
 func TestAServiceWithTwoCallersGetsAnOpenCircuit(t *testing.T) {
@@ -227,7 +227,7 @@ func TestAServiceWithTwoCallersGetsAnOpenCircuit(t *testing.T) {
 	for i := range 100 {
 		f.via(callers[i%2], "GET /")
 	}
-	if s := f.breaker("upstream"); s.State != control.BreakerOpen || s.Clients != 2 || f.served.Load() != 20 {
+	if s := f.breaker("upstream"); s.State != BreakerOpen || s.Clients != 2 || f.served.Load() != 20 {
 		t.Fatalf("%+v after %d requests to the origin", s, f.served.Load())
 	}
 	for range 3 {
@@ -300,7 +300,7 @@ func TestOrdersOnABreaker(t *testing.T) {
 	must(f.ResetBreaker("upstream", "alice", ""))
 	f.trip()
 	must(f.ResetBreaker("upstream", "alice", ""))
-	f.stands("reset", control.BreakerClosed)
+	f.stands("reset", BreakerClosed)
 	for want, err := range map[string]error{
 		`no breaker is named "other"`: f.ResetBreaker("other", "alice", ""),
 		"needs an author":             f.ResetBreaker("upstream", "", ""),
@@ -334,7 +334,7 @@ func TestAReloadKeepsABreakersStateAndNamesMistakes(t *testing.T) {
 	if err := f.Reload(policy); err != nil {
 		t.Fatal(err)
 	}
-	f.stands("reloaded", control.BreakerOpen)
+	f.stands("reloaded", BreakerOpen)
 	f.advance(5 * time.Second)
 	if f.crowd(1, "GET /"); f.room() != 3 {
 		t.Errorf("the new ramp lets %d through", f.room())

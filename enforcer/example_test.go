@@ -1,17 +1,14 @@
 package enforcer_test
 
 import (
-	"context"
 	"fmt"
 	"log"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
-	"os"
 	"time"
 
 	"github.com/levee/levee/enforcer"
-	"github.com/levee/levee/internal/actions/store/redisstore"
 	"github.com/levee/levee/schemas"
 )
 
@@ -46,26 +43,4 @@ func Example() {
 	// Output:
 	// 200 200 429 200
 	// 403
-}
-
-// A service that reports its requests to a running levee, and follows that levee's decisions in Redis.
-func Example_followingLevee() {
-	const redisURL = "redis://127.0.0.1:6379"
-	gate, err := enforcer.New(enforcer.Options{
-		Secret: []byte(os.Getenv("LEVEE_SECRET")),
-		Policy: enforcer.Policy{Enforce: schemas.Ban, Contact: "help@example.com"},
-		Events: enforcer.SendTo("http://127.0.0.1:9751/", os.Getenv("LEVEE_INGEST_TOKEN"), nil),
-		Redis:  enforcer.Redis{URL: redisURL},
-	})
-	if err != nil {
-		log.Fatal(err)
-	}
-	follower, err := redisstore.NewFollower(redisstore.Options{URL: redisURL}, gate)
-	if err != nil {
-		log.Fatal(err)
-	}
-	defer gate.Close()
-	follower.Announce("shop-1", "middleware") // Lists it in levee status, and in the answer to an order.
-	go follower.Run(context.Background())
-	log.Print(http.ListenAndServe("127.0.0.1:8080", gate.Middleware(http.HandlerFunc(site))))
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/levee/levee/enforcer/internal/spoe"
+	"github.com/levee/levee/internal/backstage"
 	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/schemas"
 )
@@ -67,7 +68,7 @@ func TestAListedClientGets403UntilItsEntryEnds(t *testing.T) {
 func TestEachHookRefusesAListedClient(t *testing.T) {
 	r := feedRig(t, Feed{SuspectScore: 50})
 	want := bodyOf(t, r.via(suspect, "GET /"))["reference"]
-	r.useHooks(Gateways{})
+	r.useHooks(backstage.Gateways{})
 	voucher := r.handler.(*hooks).checkSPOE(&spoe.Request{Peer: netip.MustParseAddr(suspect), Method: "GET", Target: "/"}).Refusal
 	answers := map[string]*httptest.ResponseRecorder{
 		"haproxy": r.send(loopback, "GET /haproxy/refusal", append(original(suspect, "GET /"), refusalHeader, voucher)...),

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/levee/levee/enforcer/internal/hello"
+	"github.com/levee/levee/internal/backstage"
 )
 
 // maxFingerprintBytes leaves room beyond the 32 of JA3 and the 36 of JA4.
@@ -20,7 +21,7 @@ const maxFingerprintBytes = 64
 
 // Fingerprint says where the gate learns a client's TLS fingerprint, which goes into its events and meets decisions on traits.
 type Fingerprint struct {
-	// Header names the header in which a trusted proxy or an auth hook's gateway gives it.
+	// Header names the header in which a trusted proxy gives it.
 	Header string
 	// Handshake is "ja4" or "ja3", to compute that from the TLS handshake of a client that connects directly.
 	// It needs [Gate.Serve] or [Gate.WatchHandshakes].
@@ -53,14 +54,6 @@ func (f *Fingerprint) of(a *arrival) string {
 	return value
 }
 
-// FingerprintStats is the part of [Stats] that shows whether fingerprints arrive.
-type FingerprintStats struct {
-	// With and Without count requests.
-	With, Without uint64
-	// Latest is that of one of the latest requests that had one.
-	Latest string
-}
-
 type fingerprintCounts struct {
 	with, without atomic.Uint64
 	mu            sync.Mutex
@@ -81,14 +74,14 @@ func (g *Gate) countFingerprint(q *request) {
 	}
 }
 
-func (g *Gate) fingerprintStats() *FingerprintStats {
+func (g *Gate) fingerprintStats() *backstage.Fingerprints {
 	if g.policy.Load().identity.Fingerprint == (Fingerprint{}) {
 		return nil
 	}
 	c := &g.counters.fingerprints
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return &FingerprintStats{With: c.with.Load(), Without: c.without.Load(), Latest: string(c.latest[:c.length])}
+	return &backstage.Fingerprints{With: c.with.Load(), Without: c.without.Load(), Latest: string(c.latest[:c.length])}
 }
 
 // handshakeKey finds a connection's fingerprint in its context. That is written before the connection's first request.

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/levee/levee/internal/backstage"
 	"github.com/levee/levee/schemas"
 )
 
@@ -79,7 +80,7 @@ func TestOnlyATrustedProxyNamesAFingerprint(t *testing.T) {
 	if strings.Join(got, ",") != ja4+",,,,," {
 		t.Errorf("got %q", got)
 	}
-	if stats := *r.Stats().Fingerprints; stats != (FingerprintStats{With: 1, Without: 5, Latest: ja4}) || newRig(t).Stats().Fingerprints != nil {
+	if stats := *r.Figures().Fingerprints; stats != (backstage.Fingerprints{With: 1, Without: 5, Latest: ja4}) || newRig(t).Figures().Fingerprints != nil {
 		t.Errorf("the stats are %+v, and should be there only with the setting", stats)
 	}
 }

@@ -1,8 +1,7 @@
-// Package enforcer is levee's gate. It carries out decisions and quotas as [net/http] middleware, as a reverse proxy,
-// or as the auth hook of a gateway.
+// Package enforcer is levee's gate. It carries out decisions and quotas as [net/http] middleware or as a reverse proxy.
 //
-// A [Gate] answers from memory and fails open. Give it decisions with [Gate.Put], or hand it to
-// redisstore.NewFollower, which keeps it up to date. What it sees goes to [Options.Events].
+// A [Gate] answers from memory and fails open. Give it decisions with [Gate.Put], or let the package
+// [github.com/levee/levee/follower] bring it those of a running levee. What it sees goes to [Options.Events].
 package enforcer
 
 import (
@@ -12,7 +11,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,22 +21,19 @@ import (
 	"github.com/levee/levee/enforcer/internal/limit/redisboard"
 	"github.com/levee/levee/enforcer/internal/outbox"
 	"github.com/levee/levee/enforcer/internal/redisvalues"
+	"github.com/levee/levee/internal/backstage"
 	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/match"
 	"github.com/levee/levee/internal/redisconn"
 	"github.com/levee/levee/internal/reference"
 	"github.com/levee/levee/internal/timing"
-	"github.com/levee/levee/schemas"
 )
 
-const (
-	minSecretBytes      = 16
-	defaultMaxDecisions = 2_000_000
-	sweepEvery          = time.Minute
-)
+const minSecretBytes = 16
 
 // Gate judges requests. All its methods are safe for concurrent use.
 type Gate struct {
+	door
 	options Options
 	policy  atomic.Pointer[policy]
 	// pause is nil before the first order.
@@ -73,6 +68,12 @@ type Gate struct {
 	closers []io.Closer
 }
 
+// door leads levee's own commands to the controls. The alias keeps the embedded field unexported.
+type door = backstage.Door[Policy]
+
+// controls has the methods that are not public. [backstage.Controls] describes them.
+type controls struct{ *Gate }
+
 // New checks the options and starts the gate's background work, which [Gate.Close] ends. It waits for no server.
 func New(o Options) (*Gate, error) {
 	if len(o.Secret) < minSecretBytes {
@@ -95,6 +96,7 @@ func New(o Options) (*Gate, error) {
 		limiter:   limit.New(o.MaxKeys), keys: newKeyspaces(o.Secret), inFlight: limit.NewCaps(o.MaxKeys), pages: newKnownPages(),
 		log: throttledLog{logger: cmp.Or(o.Logger, slog.Default())},
 	}
+	g.door = backstage.NewDoor[Policy](controls{g})
 	for _, secret := range append([][]byte{o.Secret}, o.RetiredSecrets...) {
 		g.decisions.Visitors.Accept(secret)
 	}
@@ -150,26 +152,17 @@ func (g *Gate) sharingChanged(err error) {
 	}
 }
 
-func (g *Gate) sweep(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(sweepEvery):
-			g.decisions.Sweep(g.options.Now())
-		}
-	}
-}
-
 // Reload replaces the policy, or leaves the old one and says why. Decisions, counts and passes stay.
-func (g *Gate) Reload(fresh Policy) error {
+func (g *Gate) Reload(fresh Policy) error { return controls{g}.ReloadWithTrial(fresh, nil) }
+
+func (g controls) ReloadWithTrial(fresh Policy, tried *backstage.Trial[Policy]) error {
 	g.reloading.Lock()
 	defer g.reloading.Unlock()
 	if g.closed {
 		return errors.New("the gate is closed")
 	}
 	old := g.policy.Load()
-	next, err := g.compile(&fresh, old)
+	next, err := g.compile(&fresh, tried, old)
 	if err != nil {
 		return err
 	}
@@ -206,34 +199,5 @@ func (g *Gate) Close() {
 	}
 	if g.outbox != nil {
 		g.outbox.Close()
-	}
-}
-
-// Reset replaces all decisions. Requests meet the old ones until the new ones are in place.
-func (g *Gate) Reset(decisions []*schemas.Decision) { g.decisions.Reset(decisions) }
-
-// Put adds a decision, or replaces the one with its id. An observed one never takes effect. The gate keeps no evidence.
-func (g *Gate) Put(decision *schemas.Decision) { g.decisions.Put(decision) }
-
-// Lift drops the decision with this id, if it is held.
-func (g *Gate) Lift(id string) { g.decisions.Remove(id) }
-
-// AddVisitor says that an address has had a good history on a site since the given time, so that decisions on
-// strangers spare it. The earliest time counts. The gate remembers about a million.
-func (g *Gate) AddVisitor(site string, addr netip.Addr, since time.Time) {
-	g.decisions.Visitors.Add(site, schemas.AddressSubject(addr), since)
-}
-
-// RemoveVisitor undoes AddVisitor.
-func (g *Gate) RemoveVisitor(site string, addr netip.Addr) {
-	g.decisions.Visitors.Remove(site, schemas.AddressSubject(addr))
-}
-
-// PutVisitors takes a page of the visitors whom levee has found established, as a redisstore.Follower brings it.
-// The gate keeps the page. One that was made with a secret which the gate lacks is logged and left out.
-func (g *Gate) PutVisitors(page []byte) {
-	if err := g.decisions.Visitors.PutPage(page); err != nil {
-		g.counters.unreadVisitors.Add(1)
-		g.warn(unreadVisitors, "error", err)
 	}
 }

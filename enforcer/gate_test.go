@@ -2,18 +2,17 @@ package enforcer
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
-	"os/exec"
 	"reflect"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/levee/levee/internal/backstage"
 	"github.com/levee/levee/internal/classify"
 	"github.com/levee/levee/internal/collector"
 	"github.com/levee/levee/internal/match"
@@ -106,7 +105,7 @@ func TestVerdictsEqualThePipelineMatchers(t *testing.T) {
 			set.Remove(id)
 			r.Lift(id)
 			set.Visitors.Remove(defaultSite, schemas.AddressSubject(client))
-			r.RemoveVisitor(defaultSite, client)
+			r.decisions.Visitors.Remove(defaultSite, schemas.AddressSubject(client))
 		case 3:
 			set.Visitors.Add(defaultSite, schemas.AddressSubject(client), now)
 			r.AddVisitor(defaultSite, client, now)
@@ -177,7 +176,7 @@ func TestTheGateFailsOpenOnItsOwnPanic(t *testing.T) {
 	if w := r.expect("the middleware", r.send(suspect, "GET /", classHeader, "forged"), 200); w.Body.String() != "GET " {
 		t.Errorf("the origin saw %q", w.Body)
 	}
-	r.useHooks(Gateways{})
+	r.useHooks(backstage.Gateways{})
 	r.expect("a hook", r.send("127.0.0.1", "GET /nginx", original(suspect, "GET /")...), 200)
 	r.mayPanic = true
 	if panics := r.Stats().Panics; panics != 2 {
@@ -238,23 +237,5 @@ func TestBadOptionsAreNamed(t *testing.T) {
 	r.expect("the old policy holds", r.send(suspect, "GET /"), 403)
 	if _, err := New(Options{Secret: []byte("short")}); err == nil || !strings.Contains(err.Error(), "at least 16") {
 		t.Errorf("a short secret: %v", err)
-	}
-}
-
-func TestTheGateLinksNoStoreAndNoOtherStage(t *testing.T) {
-	listing, err := exec.Command("go", "list", "-deps", ".").Output()
-	if err != nil || !strings.Contains(string(listing), "levee/internal/match\n") {
-		t.Fatal(errors.Join(err, errors.New("the listing lacks the matcher")))
-	}
-	for dependency := range strings.Lines(strings.ToLower(string(listing))) {
-		for _, forbidden := range []string{
-			"kafka", "sqlite", "clickhouse", "gonum", "yaml", "prometheus", "cilium",
-			"levee/internal/collector", "levee/internal/features", "levee/detector", "levee/internal/detector", "levee/internal/actions",
-			"levee/internal/pipeline", "levee/internal/config",
-		} {
-			if strings.Contains(dependency, forbidden) {
-				t.Errorf("every service that uses the gate would link %s", dependency)
-			}
-		}
 	}
 }

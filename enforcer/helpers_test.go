@@ -36,7 +36,7 @@ var (
 
 // rig is a gate with a clock, in front of an origin that echoes the traffic class.
 type rig struct {
-	*Gate
+	controls
 	t        testing.TB
 	handler  http.Handler
 	elapsed  atomic.Int64

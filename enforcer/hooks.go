@@ -6,25 +6,15 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/netip"
 	"strings"
 	"sync"
 
 	"github.com/levee/levee/enforcer/internal/spoe"
+	"github.com/levee/levee/internal/backstage"
 	"github.com/levee/levee/internal/classify"
 	"github.com/levee/levee/internal/forwarded"
 	"github.com/levee/levee/schemas"
 )
-
-// Gateways says who calls the auth hooks.
-type Gateways struct {
-	// Peers are the gateways' addresses. The default is loopback, which covers Unix sockets. A hook believes all that
-	// they say of a request. Anyone else is told to let it through, and is counted in [Stats.UnreadChecks].
-	Peers []netip.Prefix
-	// Logged says that the gateways' access logs feed levee. The hooks then send only notes of their own outcomes,
-	// so that no request counts twice. Otherwise they send every request, without the origin's answer.
-	Logged bool
-}
 
 type hooks struct {
 	gate   *Gate
@@ -34,10 +24,7 @@ type hooks struct {
 
 const envoyPrefix = "/envoy"
 
-// Hooks answers gateways at /nginx, /traefik, /caddy, /envoy/… and /lua, writes refusals at /nginx/refusal and
-// /haproxy/refusal, and serves the gate's own URLs under /.levee/. Each endpoint reads only what its gateway
-// overwrites; docs/hooks.md has the contracts. Do not put it behind an [http.ServeMux], which redirects odd paths.
-func (g *Gate) Hooks(gateways Gateways) (http.Handler, error) {
+func (g controls) Hooks(gateways backstage.Gateways) (http.Handler, error) {
 	h, err := g.newHooks(gateways)
 	if err != nil {
 		return nil, err
@@ -45,13 +32,13 @@ func (g *Gate) Hooks(gateways Gateways) (http.Handler, error) {
 	return h, nil
 }
 
-func (g *Gate) newHooks(gateways Gateways) (*hooks, error) {
+func (g *Gate) newHooks(gateways backstage.Gateways) (*hooks, error) {
 	peers, err := networks(gateways.Peers)
 	if err != nil {
 		return nil, fmt.Errorf("the hooks' peers: %w", err)
 	}
 	if len(peers) == 0 {
-		peers = forwarded.Proxies{netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("::1/128")}
+		peers = backstage.Loopback()
 	}
 	return &hooks{gate: g, peers: peers, logged: gateways.Logged}, nil
 }
@@ -178,9 +165,7 @@ func (h *hooks) report(q *request, v *verdict) {
 	h.gate.emit(q, !h.logged || v.outcome != schemas.GateAllowed)
 }
 
-// ServeSPOE answers HAProxy's offload engine until ctx ends, and closes the listener. HAProxy fetches the refusals
-// themselves from [Gate.Hooks].
-func (g *Gate) ServeSPOE(ctx context.Context, listener net.Listener, gateways Gateways) error {
+func (g controls) ServeSPOE(ctx context.Context, listener net.Listener, gateways backstage.Gateways) error {
 	defer listener.Close()
 	h, err := g.newHooks(gateways)
 	if err != nil {

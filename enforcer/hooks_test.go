@@ -11,12 +11,13 @@ import (
 
 	"github.com/levee/levee/enforcer/internal/challenge/challengetest"
 	"github.com/levee/levee/enforcer/internal/spoe"
+	"github.com/levee/levee/internal/backstage"
 	"github.com/levee/levee/schemas"
 )
 
 const loopback = "127.0.0.1"
 
-func (r *rig) useHooks(gateways Gateways) {
+func (r *rig) useHooks(gateways backstage.Gateways) {
 	var err error
 	if r.handler, err = r.Hooks(gateways); err != nil {
 		r.t.Fatal(err)
@@ -59,7 +60,7 @@ func TestEachHookAllowsLimitsChallengesAndBans(t *testing.T) {
 			true:  "over_quota banned challenged solved passed",
 		} {
 			r := newRig(t, withQuotas(Quota{Name: "q", Routes: []string{"/login"}, Methods: []string{"POST"}, Limit: 1, Per: time.Minute}))
-			r.useHooks(Gateways{Logged: logged})
+			r.useHooks(backstage.Gateways{Logged: logged})
 			r.impose("203.0.113.1", schemas.Limit)
 			r.impose("203.0.113.2", schemas.Ban)
 			r.impose(suspect, schemas.Challenge)
@@ -91,7 +92,7 @@ func TestEachHookAllowsLimitsChallengesAndBans(t *testing.T) {
 
 func TestHooksLookBehindTrustedProxies(t *testing.T) {
 	r := newRig(t)
-	r.useHooks(Gateways{})
+	r.useHooks(backstage.Gateways{})
 	r.impose(suspect, schemas.Ban)
 	r.expect("nginx", r.send(loopback, "GET /nginx", append(original(proxyAddr, "GET /"), forwardedFor, "192.0.2.1, "+suspect)...), 403)
 	r.expect("Caddy", r.viaGateway("caddy", suspect+", "+proxyAddr, "GET /"), 403)
@@ -99,7 +100,7 @@ func TestHooksLookBehindTrustedProxies(t *testing.T) {
 
 func TestHooksJudgeNothingThatTheyCannotTrust(t *testing.T) {
 	r := newRig(t)
-	r.useHooks(Gateways{Peers: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}})
+	r.useHooks(backstage.Gateways{Peers: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}})
 	r.impose(suspect, schemas.Ban)
 	check := original(suspect, "GET /")
 	voucher := r.expect("a peer", r.send("10.0.0.1", "GET /nginx", check...), 403).Header().Get(refusalHeader)
@@ -113,14 +114,14 @@ func TestHooksJudgeNothingThatTheyCannotTrust(t *testing.T) {
 	for _, path := range []string{"/.levee/../nginx", "/nginx/../.levee/x", "/envoy/../.levee/x", "/envoy/%2e%2e%2f%2Elevee/x", "/nginx/refusal/../../.levee/x"} {
 		r.expect(path, r.send("10.0.0.1", "GET "+path, check...), 404)
 	}
-	if events, unread := r.reported(), r.Stats().UnreadChecks; len(events) != 1 || unread != 3 {
+	if events, unread := r.reported(), r.Figures().UnreadChecks; len(events) != 1 || unread != 3 {
 		t.Errorf("%d events and %d unread checks", len(events), unread)
 	}
 }
 
 func TestHAProxyIsGivenAVoucherOrAClass(t *testing.T) {
 	r := newRig(t)
-	r.useHooks(Gateways{})
+	r.useHooks(backstage.Gateways{})
 	r.impose(suspect, schemas.Ban)
 	r.impose("192.0.2.1", schemas.Limit)
 	check := func(peer, target string) spoe.Answer {
@@ -141,7 +142,7 @@ func FuzzVoucher(f *testing.F) {
 	f.Add("1:over_quota:c0ffee::0:10:0:2500000000:5000000000")
 	f.Add("1:challenged:a%3Ab:0123456789abcdef:-9:0:0:0:0")
 	r := newRig(f, func(o *Options) { o.Events = nil })
-	r.useHooks(Gateways{})
+	r.useHooks(backstage.Gateways{})
 	f.Fuzz(func(t *testing.T, voucher string) {
 		w := r.send(loopback, "GET /nginx/refusal", append(original(suspect, "GET /"), refusalHeader, voucher)...)
 		if w.Code != 403 && w.Code != 429 || r.Stats().Panics > 0 {

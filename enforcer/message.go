@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/levee/levee/enforcer/internal/socket"
+	"github.com/levee/levee/schemas"
 )
 
 // Message is one whole WebSocket message from a client.
@@ -45,22 +46,8 @@ func (e *MessageError) Error() string {
 	return e.Cause
 }
 
-// RehearseMessage reads and checks a message as the guard of a WebSocket would, with no gate and no quotas. It gives the type that it read.
-// An error is the checker's, a [*MessageError] for a type that cannot be read, or else a mistake in the policy.
-func (p *Policy) RehearseMessage(m Message) (messageType string, err error) {
-	var ready policy
-	unbound := *p
-	unbound.WebSockets.Sites = nil
-	if err := ready.useWebSockets(&unbound, nil); err != nil {
-		return "", err
-	}
-	rules := ready.sockets
-	if rules == nil {
-		return "", errors.New("the policy guards no WebSocket")
-	}
-	reading, unreadable := rules.dialect.Read(m.Data, m.Binary)
-	m.Type, m.Data = rules.typeOf(reading.Type).name, reading.Body
-	return m.Type, rules.examine(m, unreadable)
+func messageFrom(sender *schemas.Event, site string) Message {
+	return Message{Site: site, User: sender.User, Device: sender.Device, Tenant: sender.Tenant, Tier: sender.Tier}
 }
 
 // examine takes a message as the dialect has read it.

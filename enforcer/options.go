@@ -87,8 +87,6 @@ type Policy struct {
 	Challenge Challenge
 	// Contact is shown with every refusal: a mail address, a URL or any text.
 	Contact string
-	// Trial, if set, gives some clients other terms.
-	Trial *Trial
 }
 
 // Site is a set of hosts with decisions and counts of its own.
@@ -102,7 +100,7 @@ type Site struct {
 
 // Identity says how to learn who sent a request. Nothing else that a request claims is believed.
 type Identity struct {
-	// Headers name the headers that a trusted proxy or an auth hook's gateway sets or removes on every request.
+	// Headers name the headers that a trusted proxy sets or removes on every request.
 	Headers Fields
 	// MessageTypeHeader names another such header, which gives the kind of a message that is sent over HTTP.
 	MessageTypeHeader string

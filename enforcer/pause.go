@@ -1,10 +1,29 @@
 package enforcer
 
-import "github.com/levee/levee/internal/control"
+import (
+	"time"
 
-// SetPause takes an order to pause or to resume, unless the gate has had a later one. A redisstore.Follower brings them.
-// During a pause no decision, quota or cap refuses a request. The gate keeps its decisions and goes on reporting events.
-func (g *Gate) SetPause(order control.Pause) {
+	"github.com/levee/levee/internal/control"
+)
+
+// Pause stops enforcement at this gate until the given time, or with a zero time until [Gate.Resume]. Meanwhile no decision,
+// quota, cap or breaker refuses a request. The gate keeps its decisions and goes on reporting events.
+// Of this order and one that a follower brings, the later holds.
+func (g *Gate) Pause(until time.Time) { g.orderPause(control.Pause{Paused: true, Until: until}) }
+
+// Resume ends a pause at this gate, wherever it was ordered.
+func (g *Gate) Resume() { g.orderPause(control.Pause{}) }
+
+// orderPause dates an order after the last one, even if that came from a clock which is ahead.
+func (g *Gate) orderPause(order control.Pause) {
+	order.At = g.options.Now()
+	if last := g.pause.Load(); last != nil && !order.At.After(last.At) {
+		order.At = last.At.Add(time.Nanosecond)
+	}
+	controls{g}.SetPause(order)
+}
+
+func (g controls) SetPause(order control.Pause) {
 	for {
 		last := g.pause.Load()
 		if last != nil && !order.Supersedes(last) || g.pause.CompareAndSwap(last, &order) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/levee/levee/enforcer/internal/challenge"
 	"github.com/levee/levee/enforcer/internal/token"
+	"github.com/levee/levee/internal/backstage"
 	"github.com/levee/levee/internal/crawlers"
 	"github.com/levee/levee/internal/forwarded"
 	"github.com/levee/levee/internal/match"
@@ -71,7 +72,7 @@ func (p *policy) observesOnly() bool {
 	return !slices.ContainsFunc(p.sites, func(s site) bool { return s.ceiling > schemas.Allow })
 }
 
-func (g *Gate) compile(from *Policy, old *policy) (*policy, error) {
+func (g *Gate) compile(from *Policy, tried *backstage.Trial[Policy], old *policy) (*policy, error) {
 	p := &policy{
 		perAddress: from.PerAddress, perUser: from.PerUser, contact: from.Contact,
 		challenge: from.Challenge, allowance: cmp.Or(from.Challenge.Allowance, defaultAllowance),
@@ -104,11 +105,11 @@ func (g *Gate) compile(from *Policy, old *policy) (*policy, error) {
 	if err := g.useFeeds(p, old, from.Feeds); err != nil {
 		return nil, err
 	}
-	if err := p.useWebSockets(from, old); err != nil {
+	if err := p.useWebSockets(from, tried, old); err != nil {
 		return nil, err
 	}
-	if from.Trial != nil {
-		if p.trial, err = g.compileTrial(from, p); err != nil {
+	if tried != nil {
+		if p.trial, err = g.compileTrial(tried, from.Own, p); err != nil {
 			return nil, err
 		}
 		defer p.trial.inherit(p)

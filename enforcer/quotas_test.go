@@ -12,6 +12,7 @@ import (
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
 
+	"github.com/levee/levee/internal/backstage"
 	"github.com/levee/levee/schemas"
 )
 
@@ -100,7 +101,7 @@ func TestUsingUpASharedQuotaFramesNobody(t *testing.T) {
 			Quota{Name: "site", By: []Key{ByRoute}, Routes: []string{"/search"}, Limit: 1, Per: time.Hour},
 			Quota{Name: "each", Routes: []string{"/login"}, Limit: 1, Per: time.Hour},
 		))
-		r.useHooks(Gateways{Logged: true})
+		r.useHooks(backstage.Gateways{Logged: true})
 		r.viaGateway(gateway, suspect, "GET /search")
 		if code := bodyOf(t, r.expect("a bystander", r.viaGateway(gateway, "192.0.2.1", "GET /search"), 429))["error_code"]; code != "rate_limited" {
 			t.Errorf("%s: the bystander is told %v", gateway, code)

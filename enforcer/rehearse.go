@@ -1,29 +1,19 @@
 package enforcer
 
 import (
+	"errors"
 	"time"
 
 	"github.com/levee/levee/enforcer/internal/limit"
+	"github.com/levee/levee/internal/backstage"
 	"github.com/levee/levee/internal/match"
 	"github.com/levee/levee/schemas"
 )
 
-// Rehearsal is what the quotas made of a logged request.
-type Rehearsal struct {
-	// Site names the request's site.
-	Site string
-	// RefusedBy names the quota that refused it.
-	RefusedBy string
-	// Alerted says that it passed beyond an alert threshold, or over a quota that only alerts.
-	Alerted bool
-}
-
-// Rehearse charges a logged request to the quotas as if it arrived at the given time, having met the given step.
-// It spends real counts, so use a gate that serves nobody. A challenge or a ban stops a request before any quota.
-func (g *Gate) Rehearse(e *schemas.Event, at time.Time, met schemas.Action) Rehearsal {
+func (g controls) Rehearse(e *schemas.Event, at time.Time, met schemas.Action) backstage.Rehearsal {
 	p := g.policy.Load()
 	site := p.siteOf(e.Site)
-	result := Rehearsal{Site: site.name}
+	result := backstage.Rehearsal{Site: site.name}
 	if met = min(met, site.ceiling); len(site.quotas) == 0 || met > schemas.Limit || !e.Client.IsValid() || p.exemptions.OfEvent(e) != "" {
 		return result
 	}
@@ -49,4 +39,15 @@ func (g *Gate) Rehearse(e *schemas.Event, at time.Time, met schemas.Action) Rehe
 		}
 	}
 	return result
+}
+
+func (g controls) RehearseMessage(sender *schemas.Event, text []byte) (messageType string, err error) {
+	rules := g.policy.Load().sockets
+	if rules == nil {
+		return "", errors.New("the policy guards no WebSocket")
+	}
+	reading, unreadable := rules.dialect.Read(text, false)
+	m := messageFrom(sender, sender.Site)
+	m.Type, m.Data = rules.typeOf(reading.Type).name, reading.Body
+	return m.Type, rules.examine(m, unreadable)
 }

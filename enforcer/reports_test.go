@@ -14,7 +14,6 @@ import (
 
 	"github.com/levee/levee/enforcer/internal/challenge/challengetest"
 	"github.com/levee/levee/enforcer/internal/outbox"
-	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/testenv"
 	"github.com/levee/levee/schemas"
 )
@@ -207,7 +206,7 @@ func TestReport25AProbeThatNeverFinishesLeavesNoBreakerHalfOpen(t *testing.T) {
 		"hanging": func(f *fused) {
 			f.hang(suspect, "/")
 			f.advance(2*time.Second + 1)
-			f.stands("once the probe is late", control.BreakerOpen)
+			f.stands("once the probe is late", BreakerOpen)
 			f.advance(5 * time.Second)
 		},
 		"stuck on a slow route": func(f *fused) {
@@ -233,7 +232,7 @@ func TestReport25AProbeThatNeverFinishesLeavesNoBreakerHalfOpen(t *testing.T) {
 			f.trip()
 			f.advance(5 * time.Second)
 			befall(f)
-			f.stands("afterwards", control.BreakerHalfOpen)
+			f.stands("afterwards", BreakerHalfOpen)
 			f.recovers("the upstream is well again")
 		})
 	}

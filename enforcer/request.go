@@ -87,9 +87,7 @@ func (g *Gate) describe(q *request, p *policy, a *arrival) {
 	if len(a.forwarded) > 0 && p.proxies.Contain(a.peer) {
 		p.proxies.Follow(e, strings.Join(a.forwarded, ","))
 	}
-	if p.trial != nil && p.trial.covers(e.Client) {
-		q.policy = &p.trial.policy
-	}
+	q.policy = p.forClient(e.Client)
 	q.site = q.policy.siteOf(e.Site)
 	e.TLSFingerprint = p.identity.Fingerprint.of(a)
 	p.identify(q, a.vouched)

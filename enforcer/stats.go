@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/levee/levee/enforcer/internal/outbox"
+	"github.com/levee/levee/internal/backstage"
 	"github.com/levee/levee/schemas"
 )
 
@@ -21,57 +22,40 @@ type Stats struct {
 	Alerts uint64
 	// BadAnswers counts answers to puzzles that earned no pass.
 	BadAnswers uint64
-	// Adaptive, HotKeys and Devices are nil while those parts are off.
-	Adaptive []AdaptiveStats
-	HotKeys  []HotKeyStats
-	Devices  *DeviceStats
 	// ConnectionsRefused counts connections beyond an address's cap.
 	ConnectionsRefused uint64
 	// UpstreamFailures counts the proxy's 502s.
 	UpstreamFailures uint64
-	// Admission is nil while that part is off.
-	Admission *AdmissionStats
 
-	WebSockets WebSocketStats
-	// Fingerprints is nil while the policy names no source of them.
-	Fingerprints *FingerprintStats
-
-	// VerdictTimes has the time that one request in 64 took to be read and judged.
-	VerdictTimes Durations
-
-	// Decisions is how many are held. DecisionsRefused counts those beyond MaxDecisions.
-	Decisions, MaxDecisions int
-	DecisionsRefused        uint64
+	// Decisions is how many are held. DecisionsRefused counts those beyond [Options.MaxDecisions].
+	Decisions        int
+	DecisionsRefused uint64
 	// KeysEvicted counts quotas' counts that were forgotten for room, and Uncounted the requests that found none.
 	KeysEvicted, Uncounted uint64
 	// EventsDropped counts events lost to a full queue or a failed batch.
 	EventsSent, EventsDropped uint64
 	// EventsQueued wait to be sent.
-	EventsQueued, MaxEventsQueued int
+	EventsQueued int
 
 	// Panics counts the gate's own, each of which let a request through.
 	Panics uint64
-	// UnreadChecks counts calls to a hook that passed unjudged, being from an unknown peer or lacking a header.
-	UnreadChecks uint64
 	// KeyFailures counts failures to refresh a JWKS.
 	KeyFailures uint64
-	// UnreadVisitors counts the pages that [Gate.PutVisitors] left out.
+	// UnreadVisitors counts the pages of established visitors that were left out, because levee has another secret.
 	UnreadVisitors uint64
 	// Sharing says that counts are being shared through Redis, and Gates among how many, this one included.
 	Sharing bool
 	Gates   int
-	// Breakers are in the policy's order.
-	Breakers []BreakerStats
 
-	Feeds []FeedStats
-}
+	// Each of these is nil while its part of the policy is off. Breakers and Feeds are in the policy's order.
+	Adaptive  []AdaptiveStats
+	HotKeys   []HotKeyStats
+	Devices   *DeviceStats
+	Admission *AdmissionStats
+	Breakers  []BreakerStats
+	Feeds     []FeedStats
 
-// Durations is a histogram.
-type Durations struct {
-	Count uint64
-	Sum   time.Duration
-	// AtMost gives, for each of its bounds, how many did not exceed it.
-	AtMost map[time.Duration]uint64
+	WebSockets WebSocketStats
 }
 
 var verdictBounds = []time.Duration{
@@ -107,24 +91,27 @@ func (g *Gate) Stats() Stats {
 		ConnectionsRefused: c.connectionsRefused.Load(), UpstreamFailures: c.upstreamFailures.Load(),
 		Decisions: g.decisions.Len(), DecisionsRefused: g.decisions.Overflow(),
 		KeysEvicted: keys.Evicted, Uncounted: keys.Untracked + g.inFlight.Untracked(),
-		Panics: c.panics.Load(), UnreadChecks: c.unreadChecks.Load(), KeyFailures: c.keyFailures.Load(),
+		Panics: c.panics.Load(), KeyFailures: c.keyFailures.Load(),
 		UnreadVisitors: c.unreadVisitors.Load(), Gates: 1,
-		VerdictTimes: Durations(g.verdictTimes.Read()), MaxDecisions: cmp.Or(g.options.MaxDecisions, defaultMaxDecisions), MaxEventsQueued: outbox.MaxEvents,
+		Admission: g.admissionStats(), WebSockets: g.webSocketStats(), Breakers: g.breakerStats(), Feeds: g.feedStats(),
+		Adaptive: g.adaptiveStats(), HotKeys: g.hotKeyStats(), Devices: g.deviceStats(),
 	}
-	s.Breakers = g.breakerStats()
-	s.Feeds = g.feedStats()
 	for i, outcome := range outcomes {
 		s.Outcomes[outcome] = c.outcomes[i].Load()
 	}
-	s.Admission = g.admissionStats()
-	s.WebSockets, s.Fingerprints = g.webSocketStats(), g.fingerprintStats()
 	if g.outbox != nil {
 		s.EventsSent, s.EventsDropped = g.outbox.Counts()
 		s.EventsQueued = g.outbox.Queued()
 	}
-	s.Adaptive, s.HotKeys, s.Devices = g.adaptiveStats(), g.hotKeyStats(), g.deviceStats()
 	if g.syncer != nil {
 		s.Sharing, s.Gates = !c.sharingFails.Load(), g.syncer.Stats().Gates
 	}
 	return s
+}
+
+func (g controls) Figures() backstage.Figures {
+	return backstage.Figures{
+		VerdictTimes: g.verdictTimes.Read(), UnreadChecks: g.counters.unreadChecks.Load(), Fingerprints: g.fingerprintStats(),
+		MaxDecisions: cmp.Or(g.options.MaxDecisions, defaultMaxDecisions), MaxEventsQueued: outbox.MaxEvents,
+	}
 }

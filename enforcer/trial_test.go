@@ -7,20 +7,20 @@ import (
 	"testing"
 	"time"
 
-	"github.com/levee/levee/internal/control"
+	"github.com/levee/levee/internal/backstage"
 	"github.com/levee/levee/schemas"
 )
 
 func TestATrialGovernsItsClientsUntilAPause(t *testing.T) {
 	const tried, other = "192.0.2.1", "192.0.2.2"
-	g, err := New(Options{Secret: []byte("the secret of this test"), Policy: Policy{Trial: &Trial{
-		Covers: func(client netip.Addr) bool { return client.String() == tried }, Enforce: schemas.Ban,
-		Quotas: []Quota{{Name: "all", Limit: 1, Per: time.Hour}},
-	}}})
+	g := newRig(t)
+	err := backstage.Of(g.Gate).ReloadWithTrial(Policy{}, &backstage.Trial[Policy]{
+		Covers:    func(client netip.Addr) bool { return client.String() == tried },
+		Candidate: Policy{Enforce: schemas.Ban, Quotas: []Quota{{Name: "all", Limit: 1, Per: time.Hour}}},
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer g.Close()
 	handler := g.Middleware(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	want := func(client string, statuses ...int) {
 		t.Helper()
@@ -34,6 +34,6 @@ func TestATrialGovernsItsClientsUntilAPause(t *testing.T) {
 	}
 	want(other, http.StatusOK, http.StatusOK)
 	want(tried, http.StatusOK, http.StatusTooManyRequests)
-	g.SetPause(control.Pause{Paused: true, At: time.Now()})
+	g.Pause(time.Time{})
 	want(tried, http.StatusOK)
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/levee/levee/enforcer/internal/socket"
+	"github.com/levee/levee/internal/backstage"
 	"github.com/levee/levee/internal/classify"
 	"github.com/levee/levee/internal/match"
 	"github.com/levee/levee/schemas"
@@ -92,7 +93,7 @@ func (t *messageType) count(outcome schemas.GateOutcome) {
 	t.counts[max(slices.Index(messageOutcomes, outcome), 0)].Add(1)
 }
 
-func (p *policy) useWebSockets(from *Policy, old *policy) error {
+func (p *policy) useWebSockets(from *Policy, tried *backstage.Trial[Policy], old *policy) error {
 	w := from.WebSockets
 	if len(w.Routes) == 0 {
 		return nil
@@ -101,7 +102,7 @@ func (p *policy) useWebSockets(from *Policy, old *policy) error {
 	w.JoinTimeout, w.MessageTimeout = cmp.Or(w.JoinTimeout, 10*time.Second), cmp.Or(w.MessageTimeout, 30*time.Second)
 	w.MaxMessageBytes = cmp.Or(w.MaxMessageBytes, 128<<10)
 	rules := &socketRules{WebSockets: w, dialect: socket.Dialect{Path: strings.Split(cmp.Or(w.TypeField, "type"), "."), SocketIO: w.SocketIO}}
-	if err := errors.Join(rules.check(p), rules.useTypes(from)); err != nil {
+	if err := errors.Join(rules.check(p), rules.useTypes(from, tried)); err != nil {
 		return fmt.Errorf("websockets: %w", err)
 	}
 	if old != nil && old.sockets != nil {
@@ -136,13 +137,13 @@ func (r *socketRules) check(p *policy) error {
 	return p.checkSites(r.Sites)
 }
 
-func (r *socketRules) useTypes(from *Policy) error {
+func (r *socketRules) useTypes(from *Policy, tried *backstage.Trial[Policy]) error {
 	if slices.Contains(r.Types, anyType) || slices.Contains(r.Join, anyType) {
 		return errors.New(`only a quota can name the message type "*"`)
 	}
 	names, quotas := slices.Concat([]string{otherType}, r.Types, r.Join), from.Quotas
-	if from.Trial != nil {
-		quotas = slices.Concat(quotas, from.Trial.Quotas)
+	if tried != nil {
+		quotas = slices.Concat(quotas, tried.Candidate.Quotas)
 	}
 	for i := range quotas {
 		names = append(names, quotas[i].MessageTypes...)

@@ -252,11 +252,9 @@ func (s *socketGuard) check(q *request, message *socket.Message, reading *socket
 			s.gate.warn(panicked, "cause", fmt.Sprintf("a %T from the message checker", cause), "stack", string(debug.Stack()))
 		}
 	}()
-	e := &q.event
-	err := s.rules.examine(Message{
-		Type: e.MessageType, Binary: message.Op == ws.OpBinary, Data: reading.Body,
-		Site: q.site.name, User: e.User, Device: e.Device, Tenant: e.Tenant, Tier: e.Tier,
-	}, unreadable)
+	m := messageFrom(&q.event, q.site.name)
+	m.Type, m.Binary, m.Data = q.event.MessageType, message.Op == ws.OpBinary, reading.Body
+	err := s.rules.examine(m, unreadable)
 	fault, ok := errors.AsType[*MessageError](err)
 	if err != nil && !ok {
 		fault = &MessageError{Cause: otherType}

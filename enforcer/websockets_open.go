@@ -175,10 +175,7 @@ func isForeignSocket(q *request) bool {
 // asOfNow fills in the opening request under the policy now in effect.
 func (s *openSocket) asOfNow(q *request, now time.Time) match.Request {
 	*q = s.opening
-	q.now, q.event.Time, q.policy = now, now, s.gate.inEffect()
-	if t := q.policy.trial; t != nil && t.covers(q.event.Client) {
-		q.policy = &t.policy
-	}
+	q.now, q.event.Time, q.policy = now, now, s.gate.inEffect().forClient(q.event.Client)
 	q.site = q.policy.siteOf(q.event.Site)
 	return match.Request{Event: &q.event, Site: q.site.name, At: now}
 }

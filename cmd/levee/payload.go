@@ -14,11 +14,12 @@ import (
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/gateconfig"
 	"github.com/levee/levee/internal/termtext"
+	"github.com/levee/levee/schemas"
 )
 
 func newPayloadCommand(e env) *cobra.Command {
 	var path string
-	var sender enforcer.Message
+	var sender schemas.Event
 	cmd := &cobra.Command{
 		Use:   "check --config FILE [MESSAGE]...",
 		Short: "Say what the gate would do with WebSocket messages",
@@ -32,7 +33,7 @@ Nothing is sent anywhere, and no quota is counted.`,
 			if path == "" || err != nil {
 				return usageErrorf("name a config with --config, and a file with a message")
 			}
-			return checkPayloads(e, path, files, sender)
+			return checkPayloads(e, path, files, &sender)
 		},
 	}
 	flags := cmd.Flags()
@@ -45,7 +46,7 @@ Nothing is sent anywhere, and no quota is counted.`,
 	return newGroup("payload", "Try the checks of WebSocket messages offline", cmd)
 }
 
-func checkPayloads(e env, path string, files []string, m enforcer.Message) error {
+func checkPayloads(e env, path string, files []string, sender *schemas.Event) error {
 	settings, err := config.Needs{config.PayloadKey}.Load(path, checkInput)
 	if err != nil {
 		return err
@@ -56,16 +57,17 @@ func checkPayloads(e env, path string, files []string, m enforcer.Message) error
 	if err := gateconfig.CheckPayload(&settings, path); err != nil {
 		return err
 	}
-	policy, err := gateconfig.MessageRehearsal(&settings)
+	rehearse, err := gateconfig.MessageRehearsal(&settings)
 	if err != nil {
 		return err
 	}
 	stopped := 0
 	for _, file := range files {
-		if m.Data, err = readMessage(file, e.stdin, settings.Gate.WebSockets.MaxMessageBytes); err != nil {
+		text, err := readMessage(file, e.stdin, settings.Gate.WebSockets.MaxMessageBytes)
+		if err != nil {
 			return err
 		}
-		kind, err := policy.RehearseMessage(m)
+		kind, err := rehearse(sender, text)
 		fault, ok := errors.AsType[*enforcer.MessageError](err)
 		if err != nil && !ok {
 			return err

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/levee/levee/internal/backstage"
 	"github.com/levee/levee/schemas"
 )
 
@@ -40,7 +41,7 @@ func TestGateways(t *testing.T) {
 			if !g.unlogged {
 				t.Run("log", func(t *testing.T) { s.testLog(t, g.flags) })
 			}
-			if stats := s.gate.Stats(); stats.UnreadChecks > 0 || stats.Panics > 0 {
+			if stats := s.gate.Stats(); backstage.Of(s.gate).Figures().UnreadChecks > 0 || stats.Panics > 0 {
 				t.Errorf("the gate could not judge every check: %+v", stats)
 			}
 			s.stopGate()

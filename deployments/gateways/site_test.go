@@ -28,6 +28,7 @@ import (
 	"time"
 
 	"github.com/levee/levee/enforcer"
+	"github.com/levee/levee/internal/backstage"
 	"github.com/levee/levee/internal/testenv"
 	"github.com/levee/levee/schemas"
 )
@@ -138,14 +139,14 @@ func (s *site) startGate(t *testing.T) {
 		},
 	})
 	check(t, err)
-	gateways := enforcer.Gateways{Logged: true}
-	hooks, err := s.gate.Hooks(gateways)
+	gateways := backstage.Gateways{Logged: true}
+	hooks, err := backstage.Of(s.gate).Hooks(gateways)
 	check(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
 	var servers sync.WaitGroup
 	forHooks, forSPOE := counting{listen(t, s.hooks), &s.hookConnections}, counting{listen(t, s.spoe), &s.hookConnections}
 	servers.Go(func() { _ = s.gate.Serve(ctx, forHooks, hooks, enforcer.Server{}) })
-	servers.Go(func() { _ = s.gate.ServeSPOE(ctx, forSPOE, gateways) })
+	servers.Go(func() { _ = backstage.Of(s.gate).ServeSPOE(ctx, forSPOE, gateways) })
 	s.stopGate = sync.OnceFunc(func() {
 		cancel()
 		servers.Wait()

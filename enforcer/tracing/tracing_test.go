@@ -15,6 +15,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/levee/levee/enforcer"
+	"github.com/levee/levee/internal/backstage"
 	"github.com/levee/levee/schemas"
 )
 
@@ -41,7 +42,7 @@ func newRig(t *testing.T, share float64, perSecond int) *rig {
 	})
 	if err == nil {
 		t.Cleanup(gate.Close)
-		r.hooks, err = gate.Hooks(enforcer.Gateways{})
+		r.hooks, err = backstage.Of(gate).Hooks(backstage.Gateways{})
 	}
 	if err != nil {
 		t.Fatal(err)

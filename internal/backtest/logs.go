@@ -11,6 +11,7 @@ import (
 
 	"github.com/levee/levee/enforcer"
 	"github.com/levee/levee/internal/actions"
+	"github.com/levee/levee/internal/backstage"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/crawlers"
 	"github.com/levee/levee/internal/gateconfig"
@@ -176,7 +177,7 @@ func (c *comparison) meet(index int, e *schemas.Event, cause *schemas.Decision, 
 	if cause != nil {
 		action = cause.Action
 	}
-	tried := s.gate.Rehearse(e, at, action)
+	tried := backstage.Of(s.gate).Rehearse(e, at, action)
 	f.step, f.suspect = stepOf(min(action, s.settings.Ceiling(tried.Site))), action >= schemas.Challenge
 	switch {
 	case tried.RefusedBy != "":

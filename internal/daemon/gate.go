@@ -18,6 +18,7 @@ import (
 	"github.com/levee/levee/enforcer"
 	"github.com/levee/levee/enforcer/tracing"
 	"github.com/levee/levee/internal/admin"
+	"github.com/levee/levee/internal/backstage"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/crawlers"
 	"github.com/levee/levee/internal/gateconfig"
@@ -35,11 +36,12 @@ type outlet interface {
 // gate is the [layer] that answers requests: a reverse proxy, or the auth hooks.
 type gate struct {
 	*enforcer.Gate
+	backstage.Controls[enforcer.Policy]
 	// settings are those of the start. Its addresses need a restart to change.
 	settings *config.Config
 	own      []netip.Addr
 	verifier *crawlers.Verifier
-	gateways enforcer.Gateways
+	gateways backstage.Gateways
 	handler  http.Handler
 	// outlet is nil at an edge without Kafka.
 	outlet outlet
@@ -49,7 +51,7 @@ type gate struct {
 	spans  *otlp.Provider
 	tracer *tracing.Tracer
 	// trial goes with the next settings.
-	trial       *enforcer.Trial
+	trial       *backstage.Trial[enforcer.Policy]
 	feedsFolder string
 }
 
@@ -79,7 +81,7 @@ func (d *Daemon) openGate(settings *config.Config, ranges *crawlers.Ranges) (_ *
 		g.closeSpans()
 		return nil, fmt.Errorf("gate: %w", err)
 	}
-	if g.isProxy() {
+	if g.Controls = backstage.Of(g.Gate); g.isProxy() {
 		g.handler, err = g.Proxy(settings.Gate.Upstream)
 	} else {
 		g.handler, err = g.Hooks(g.gateways)

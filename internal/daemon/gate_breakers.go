@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/levee/levee/enforcer"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/breakerstore"
 	"github.com/levee/levee/internal/control"
@@ -29,10 +30,7 @@ func (d *Daemon) breakerStatus() (list []admin.Breaker) {
 	k, now := d.breakers, d.now()
 	if gate := k.gate.Load(); gate != nil {
 		for _, s := range gate.Stats().Breakers {
-			list = append(list, admin.Breaker{Name: s.Name, State: s.State, Since: s.Since.UTC(), Cause: s.Cause, Clients: s.Clients, Forced: s.Forced, Here: &admin.BreakerCounts{
-				Concurrency: s.Concurrency, Opens: s.Opens, Refused: s.Refused, WouldRefuse: s.WouldRefuse,
-				SubjectsOpen: s.SubjectsOpen, SubjectsRefused: s.SubjectsRefused, Shared: s.Shared,
-			}})
+			list = append(list, describeOwn(&s))
 		}
 	}
 	others := map[string]breakerstore.Circuit{}
@@ -55,6 +53,17 @@ func (d *Daemon) breakerStatus() (list []admin.Breaker) {
 		}
 	}
 	return list
+}
+
+func describeOwn(s *enforcer.BreakerStats) admin.Breaker {
+	b := admin.Breaker{Name: s.Name, State: control.BreakerState(s.State), Since: s.Since.UTC(), Cause: s.Cause, Clients: s.Clients, Here: &admin.BreakerCounts{
+		Concurrency: s.Concurrency, Opens: s.Opens, Refused: s.Refused, WouldRefuse: s.WouldRefuse,
+		SubjectsOpen: s.SubjectsOpen, SubjectsRefused: s.SubjectsRefused, Shared: s.Shared,
+	}}
+	if o := s.Forced; o != nil {
+		b.Forced = &control.BreakerOrder{Name: b.Name, Force: b.State, At: o.At, Until: o.Until, Author: o.Author, Reason: o.Reason}
+	}
+	return b
 }
 
 func describeShared(name string, s breakerstore.State, order control.BreakerOrder, now time.Time) admin.Breaker {

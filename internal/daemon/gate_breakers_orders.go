@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/levee/levee/enforcer"
+	"github.com/levee/levee/internal/backstage"
 	"github.com/levee/levee/internal/breakerstore"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/control"
@@ -94,7 +95,7 @@ func (k *breakerKeeper) guard(gate *enforcer.Gate) {
 func (k *breakerKeeper) apply() error {
 	if gate := k.gate.Load(); gate != nil {
 		for _, order := range k.orders.All() {
-			gate.SetBreakerOrder(order)
+			backstage.Of(gate).SetBreakerOrder(order)
 		}
 	}
 	k.saving.Lock()

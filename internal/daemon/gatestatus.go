@@ -14,18 +14,18 @@ func (d *Daemon) gateStatus() *admin.Gate {
 	if g == nil {
 		return nil
 	}
-	s := g.Stats()
+	s, figures := g.Stats(), g.Figures()
 	status := &admin.Gate{
 		Listen: g.listener.Addr().String(), Upstream: g.settings.Gate.Upstream, Reports: g.reports(),
 		Outcomes: s.Outcomes, Exempt: s.Exempt, Alerts: s.Alerts, BadAnswers: s.BadAnswers, ConnectionsRefused: s.ConnectionsRefused,
 		UpstreamFailures: s.UpstreamFailures, Decisions: s.Decisions, DecisionsRefused: s.DecisionsRefused,
 		KeysEvicted: s.KeysEvicted, Uncounted: s.Uncounted, EventsSent: s.EventsSent, EventsDropped: s.EventsDropped,
-		Panics: s.Panics, UnreadChecks: s.UnreadChecks, KeyFailures: s.KeyFailures, UnreadVisitors: s.UnreadVisitors, Sharing: s.Sharing, Gates: s.Gates,
+		Panics: s.Panics, UnreadChecks: figures.UnreadChecks, KeyFailures: s.KeyFailures, UnreadVisitors: s.UnreadVisitors, Sharing: s.Sharing, Gates: s.Gates,
 	}
 	status.Admission = (*admin.Admission)(s.Admission)
 	status.Feeds = feedStatus(s.Feeds)
 	status.WebSockets = admin.WebSockets(s.WebSockets)
-	status.Fingerprints = (*admin.Fingerprints)(s.Fingerprints)
+	status.Fingerprints = (*admin.Fingerprints)(figures.Fingerprints)
 	addAdaptiveStatus(status, &s)
 	if topic, ok := g.outlet.(*topicOutlet); ok {
 		if failure := topic.failure.Load(); failure != nil {

@@ -129,10 +129,10 @@ func (d *Daemon) describeLayers(status *admin.Status) {
 	if g == nil {
 		return
 	}
-	stats := g.Stats()
-	f.VerdictTimes = new(timing.Durations(stats.VerdictTimes))
-	f.Bounds["gate_decisions"] = admin.Bound{Used: int64(stats.Decisions), Limit: int64(stats.MaxDecisions)}
-	f.Bounds["gate_events"] = admin.Bound{Used: int64(stats.EventsQueued), Limit: int64(stats.MaxEventsQueued)}
+	stats, figures := g.Stats(), g.Figures()
+	f.VerdictTimes = &figures.VerdictTimes
+	f.Bounds["gate_decisions"] = admin.Bound{Used: int64(stats.Decisions), Limit: int64(figures.MaxDecisions)}
+	f.Bounds["gate_events"] = admin.Bound{Used: int64(stats.EventsQueued), Limit: int64(figures.MaxEventsQueued)}
 	if g.spans != nil {
 		counts := g.spans.Counts()
 		f.Spans = map[string]uint64{"sent": counts.Sent, "over_rate": g.tracer.Dropped(), "overflowed": counts.Overflowed, "failed": counts.Failed}

@@ -15,6 +15,7 @@ import (
 	"github.com/levee/levee/enforcer"
 	"github.com/levee/levee/internal/actions/store/redisstore"
 	"github.com/levee/levee/internal/admin"
+	"github.com/levee/levee/internal/backstage"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/xdp"
@@ -116,7 +117,7 @@ func (p *pauser) adopt(order control.Pause) {
 		return
 	}
 	if p.gate != nil {
-		p.gate.SetPause(order)
+		backstage.Of(p.gate).SetPause(order)
 	}
 	p.order.Store(&order)
 	p.kernelOwed.Store(len(p.filters) > 0)
@@ -128,7 +129,7 @@ func (p *pauser) guard(gate *enforcer.Gate) {
 	p.adopting.Lock()
 	defer p.adopting.Unlock()
 	p.gate = gate
-	gate.SetPause(*p.order.Load())
+	backstage.Of(gate).SetPause(*p.order.Load())
 }
 
 // switchKernel works the switch of each packet filter. It leaves alone one that only levee xdp pause has turned on.

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/levee/levee/enforcer"
+	"github.com/levee/levee/internal/backstage"
 	"github.com/levee/levee/internal/config"
 )
 
@@ -17,8 +18,8 @@ type Host struct {
 	Own []netip.Addr
 	// IsCrawler must be safe for concurrent use. Nil means the built-in ranges.
 	IsCrawler func(netip.Addr) bool
-	// Trial is set while a policy is tried on a share of the clients.
-	Trial *enforcer.Trial
+	// Trial is set while a policy is tried on a share of the clients. It takes effect with [Reload].
+	Trial *backstage.Trial[enforcer.Policy]
 	// FeedsFolder keeps the feeds' last good lists. Without it the gate has no feeds.
 	FeedsFolder string
 }
@@ -51,7 +52,7 @@ func Reload(gate *enforcer.Gate, settings *config.Config, host Host) error {
 	if err != nil {
 		return err
 	}
-	return gate.Reload(policy)
+	return backstage.Of(gate).ReloadWithTrial(policy, host.Trial)
 }
 
 // Policy gives the part of a gate's options that can be reloaded.
@@ -72,7 +73,6 @@ func Policy(settings *config.Config, host Host) (enforcer.Policy, error) {
 	}
 	policy.Sites, policy.Quotas = sitesAndQuotas(settings)
 	policy.HotKeys, policy.Devices = hotKeys(gate.HotKeys), devices(&gate.Devices)
-	policy.Trial = host.Trial
 	policy.Feeds = feeds(gate.Feeds, host.FeedsFolder)
 	policy.WebSockets = webSockets(&gate.WebSockets)
 	policy.Breakers = breakers(gate.Breakers)
@@ -147,13 +147,12 @@ func Server(settings *config.Config) enforcer.Server {
 	}
 }
 
-// Gateways gives the options of [enforcer.Gate.Hooks]. With hasSources the process reads logs, from its config or its flags.
-func Gateways(settings *config.Config, hasSources bool) enforcer.Gateways {
+// Gateways gives the options of the auth hooks. With hasSources the process reads logs, from its config or its flags.
+func Gateways(settings *config.Config, hasSources bool) backstage.Gateways {
 	hooks := &settings.Gate.Hooks
-	gateways := enforcer.Gateways{Peers: hooks.Peers, Logged: hooks.Events == "notes" || hooks.Events == "auto" && hasSources}
+	gateways := backstage.Gateways{Peers: hooks.Peers, Logged: hooks.Events == "notes" || hooks.Events == "auto" && hasSources}
 	if len(hooks.Peers) == 0 {
-		loopback := []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("::1/128")}
-		gateways.Peers = slices.Concat(loopback, settings.TrustedProxies)
+		gateways.Peers = slices.Concat(backstage.Loopback(), settings.TrustedProxies)
 	}
 	return gateways
 }

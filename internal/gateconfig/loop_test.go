@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/levee/levee/enforcer"
+	"github.com/levee/levee/follower"
 	"github.com/levee/levee/internal/actions/store/redisstore"
 	"github.com/levee/levee/internal/collector/live"
 	"github.com/levee/levee/internal/pipeline"
@@ -66,11 +67,11 @@ func newLoop(t *testing.T) *loop {
 		t.Errorf("a wrong token: %v", err)
 	}
 	l.Gate = newGate(t, settings, enforcer.Options{Events: enforcer.SendTo(url, "token", nil), Now: func() time.Time { return time.Unix(0, l.nanos.Load()) }})
-	follower, err := redisstore.NewFollower(redis, l)
+	following, err := follower.New(l, follower.Options{Redis: enforcer.Redis{URL: redis.URL, Prefix: redis.Prefix}})
 	if err != nil {
 		t.Fatal(err)
 	}
-	go follower.Run(t.Context())
+	go following.Run(t.Context())
 	return l
 }
 

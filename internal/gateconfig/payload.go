@@ -17,14 +17,6 @@ func CheckPayload(settings *config.Config, path string) error {
 	return nil
 }
 
-// MessageRehearsal gives what [enforcer.Policy.RehearseMessage] needs of the settings, and reads no key.
-func MessageRehearsal(settings *config.Config) (policy enforcer.Policy, err error) {
-	policy.Sites, policy.Quotas = sitesAndQuotas(settings)
-	policy.WebSockets, policy.Breakers = webSockets(&settings.Gate.WebSockets), breakers(settings.Gate.Breakers)
-	err = addPayloadChecks(&policy.WebSockets, &settings.Gate.WebSockets.Checks, true)
-	return policy, err
-}
-
 func addPayloadChecks(to *enforcer.WebSockets, from *config.GatePayload, offline bool) error {
 	checker, problems := payloadChecker(from, offline)
 	if problems != nil {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/levee/levee/enforcer"
 	"github.com/levee/levee/internal/config"
+	"github.com/levee/levee/schemas"
 )
 
 func TestThePayloadPagesExampleWorks(t *testing.T) {
@@ -23,7 +24,7 @@ func TestThePayloadPagesExampleWorks(t *testing.T) {
 	}
 	_, example, _ := strings.Cut(string(page), "```yaml\n")
 	example, _, _ = strings.Cut(example, "```")
-	policy, err := MessageRehearsal(parse(t, example))
+	rehearse, err := MessageRehearsal(parse(t, example))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -41,7 +42,7 @@ func TestThePayloadPagesExampleWorks(t *testing.T) {
 		fmt.Sprintf(candidate, "10.20.0.1 9999"):  "candidate_port",
 		`{"type":"offer","sdp":"v=0\no=- 1 2 IN IP4 0.0.0.0\ns=-\nt=0 0\nm=video 0 RTP/AVP 96\n"}`: "rule: video-is-paid",
 	} {
-		if _, err := policy.RehearseMessage(enforcer.Message{Data: []byte(message), Tenant: "acme"}); fmt.Sprint(err) != want {
+		if _, err := rehearse(&schemas.Event{Tenant: "acme"}, []byte(message)); fmt.Sprint(err) != want {
 			t.Errorf("%s: got %v, want %s", message, err, want)
 		}
 	}
@@ -54,21 +55,21 @@ func TestTheManualsSocketIOExampleWorks(t *testing.T) {
 	}
 	_, example, _ := strings.Cut(string(page), "## Socket.IO\n\n```yaml\n")
 	example, _, _ = strings.Cut(example, "```")
-	policy, err := MessageRehearsal(parse(t, example))
+	rehearse, err := MessageRehearsal(parse(t, example))
 	if err != nil {
 		t.Fatal(err)
 	}
-	if kind, err := policy.RehearseMessage(enforcer.Message{Data: []byte(`42["chat","hello"]`)}); kind != "chat" || err != nil {
+	if kind, err := rehearse(&schemas.Event{}, []byte(`42["chat","hello"]`)); kind != "chat" || err != nil {
 		t.Errorf("got %q and %v", kind, err)
 	}
 }
 
 func TestARehearsalKnowsTheTypesOfBreakers(t *testing.T) {
-	policy, err := MessageRehearsal(parse(t, "gate: {websockets: {routes: [/ws]}, breakers: [{name: invites, message_types: [invite]}]}"))
+	rehearse, err := MessageRehearsal(parse(t, "gate: {websockets: {routes: [/ws]}, breakers: [{name: invites, message_types: [invite]}]}"))
 	if err != nil {
 		t.Fatal(err)
 	}
-	if kind, err := policy.RehearseMessage(enforcer.Message{Data: []byte(`{"type":"invite"}`)}); kind != "invite" || err != nil {
+	if kind, err := rehearse(&schemas.Event{}, []byte(`{"type":"invite"}`)); kind != "invite" || err != nil {
 		t.Errorf("got %q and %v", kind, err)
 	}
 }

@@ -1,57 +1,16 @@
 package gateconfig
 
 import (
-	"log/slog"
 	"net/netip"
-	"slices"
 
 	"github.com/levee/levee/enforcer"
+	"github.com/levee/levee/internal/backstage"
 	"github.com/levee/levee/internal/config"
-	"github.com/levee/levee/schemas"
 )
 
 // Trial gives the part of some settings that a gate applies to the clients that they are tried on.
-func Trial(settings *config.Config, covers func(netip.Addr) bool) *enforcer.Trial {
-	trial := &enforcer.Trial{Covers: covers, Enforce: settings.Enforce.Action(), Allow: settings.Allow}
-	trial.Sites, trial.Quotas = sitesAndQuotas(settings)
-	return trial
+func Trial(settings *config.Config, covers func(netip.Addr) bool) *backstage.Trial[enforcer.Policy] {
+	candidate := enforcer.Policy{Enforce: settings.Enforce.Action(), Allow: settings.Allow}
+	candidate.Sites, candidate.Quotas = sitesAndQuotas(settings)
+	return &backstage.Trial[enforcer.Policy]{Covers: covers, Candidate: candidate}
 }
-
-// Rehearsal gives a function that counts a logged request against the settings' quotas, as if they were enforced, and reports
-// whether they refuse it. It is given one of so many shares of the senders, so a count that many have in common is cut to match.
-func Rehearsal(settings *config.Config, host Host, shares int) (func(*schemas.Event) bool, error) {
-	const maxKeys = 1 << 16
-	policy := enforcer.Policy{
-		Enforce: schemas.Ban, TrustedProxies: settings.TrustedProxies, Allow: settings.Allow, Own: host.Own, IsCrawler: host.IsCrawler,
-		Identity: enforcer.Identity{EnterpriseTiers: settings.Gate.Identity.EnterpriseTiers, TrustedTiers: settings.Gate.Identity.TrustedTiers},
-	}
-	policy.Sites, policy.Quotas = sitesAndQuotas(settings)
-	for i := range policy.Sites {
-		policy.Sites[i].Enforce = nil
-	}
-	personal := []enforcer.Key{enforcer.ByAddress, enforcer.ByNetwork, enforcer.ByUser, enforcer.ByDevice}
-	for i := range policy.Quotas {
-		q := &policy.Quotas[i]
-		if len(q.By) == 0 || slices.ContainsFunc(q.By, func(key enforcer.Key) bool { return slices.Contains(personal, key) }) {
-			continue
-		}
-		// Each request stands for one in every share.
-		if len(q.Costs) < maxCosts {
-			q.Costs = append(q.Costs, enforcer.Cost{Cost: 1})
-		}
-		for j := range q.Costs {
-			q.Costs[j].Cost = min(q.Costs[j].Cost*shares, maxCost)
-		}
-	}
-	// It signs nothing, so its secret is none.
-	gate, err := enforcer.New(enforcer.Options{Secret: make([]byte, 32), Policy: policy, MaxKeys: maxKeys, MaxDecisions: 1, Logger: slog.New(slog.DiscardHandler)})
-	if err != nil {
-		return nil, err
-	}
-	// It goes on answering from memory, with no goroutine left to stop.
-	gate.Close()
-	return func(e *schemas.Event) bool { return gate.Rehearse(e, e.Time, schemas.Allow).RefusedBy != "" }, nil
-}
-
-// The most costs that a quota can list, and the greatest.
-const maxCosts, maxCost = 256, 1_000_000_000
