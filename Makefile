@@ -20,7 +20,7 @@ export CGO_ENABLED := 0
 export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
 
 # These have assembly on amd64, and a portable path that a build there would otherwise never see.
-WITH_ASSEMBLY := ./detector/iforest ./detector/dbscan ./internal/prefetch
+WITH_ASSEMBLY := ./detector/iforest ./detector/dbscan ./internal/nearby ./internal/prefetch
 
 WITH_PROGRAMS := PATH="$(CURDIR)/.cache/programs/bin:$$PATH"
 

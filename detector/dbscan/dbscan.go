@@ -11,24 +11,17 @@
 //
 // One eps serves all dimensions, so scale them alike first. As with any spatial index, time tends to quadratic when
 // points are spread evenly over more than about 15 dimensions. A call takes at most 16,777,216 points of 1,024
-// dimensions. For a few hundred points that are clustered again and again, a [Tracker] is quicker.
+// dimensions.
 package dbscan
 
 import (
-	"errors"
 	"fmt"
-	"math"
+
+	"github.com/levee/levee/internal/nearby"
 )
 
 // Noise is the label of a point that is in no cluster.
 const Noise = -1
-
-const (
-	maxPoints     = 1 << 24
-	maxDimensions = 1024
-	// Outside these bounds the square of eps would underflow or overflow.
-	minEps, maxEps = 1e-150, 1e150
-)
 
 // Cluster returns each point's cluster, or [Noise]. Clusters are numbered from 0 in the order of their first core
 // points, and a point on the border of several joins the lowest-numbered, so equal input gives equal labels.
@@ -36,7 +29,7 @@ const (
 // The points must be of equal length and finite, eps 0 or from 1e-150 to 1e150, and minPoints at least 1. No points
 // give no labels. Cluster neither changes nor keeps the points, and is safe for concurrent use.
 func Cluster(points [][]float64, eps float64, minPoints int) (labels []int, err error) {
-	if err := validate(points, eps, minPoints); err != nil {
+	if err := nearby.Check(points, eps, minPoints); err != nil {
 		return nil, fmt.Errorf("dbscan: %w", err)
 	}
 	if len(points) == 0 {
@@ -47,32 +40,4 @@ func Cluster(points [][]float64, eps float64, minPoints int) (labels []int, err 
 		return c.labelByPairs(pairs), nil
 	}
 	return c.labelByPasses(), nil
-}
-
-func validate(points [][]float64, eps float64, minPoints int) error {
-	switch {
-	case math.IsNaN(eps) || eps > maxEps || (eps < minEps && eps != 0):
-		return fmt.Errorf("eps is %v, want 0 or %v to %v", eps, minEps, maxEps)
-	case minPoints < 1:
-		return fmt.Errorf("minPoints is %d, want at least 1", minPoints)
-	case len(points) > maxPoints:
-		return fmt.Errorf("%d points, want at most %d", len(points), maxPoints)
-	case len(points) == 0:
-		return nil
-	case len(points[0]) == 0:
-		return errors.New("point 0 has no dimensions")
-	case len(points[0]) > maxDimensions:
-		return fmt.Errorf("%d dimensions, want at most %d", len(points[0]), maxDimensions)
-	}
-	for i, p := range points {
-		if len(p) != len(points[0]) {
-			return fmt.Errorf("point %d has %d dimensions, but point 0 has %d", i, len(p), len(points[0]))
-		}
-		for j, v := range p {
-			if math.IsNaN(v - v) { // also true of the infinities
-				return fmt.Errorf("point %d, dimension %d is %v, want a finite number", i, j, v)
-			}
-		}
-	}
-	return nil
 }

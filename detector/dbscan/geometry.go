@@ -69,30 +69,3 @@ func (b box) farthest(p []float64) (sum float64) {
 	}
 	return sum
 }
-
-// maskBits is the most points that one scan takes.
-const maskBits = 64
-
-// scanPortably returns a mask of the packed points that are within reach of a point. Four sums run at once, because
-// each alone would wait on its own additions.
-func scanPortably(packed []quad, point []float64, reach float64) (mask uint64) {
-	for m := 0; len(packed) > 0; m += 4 {
-		quads := packed[:len(point)]
-		var s0, s1, s2, s3 float64
-		for j, v := range point {
-			q := &quads[j]
-			d0, d1, d2, d3 := q[0]-v, q[1]-v, q[2]-v, q[3]-v
-			s0, s1, s2, s3 = s0+float64(d0*d0), s1+float64(d1*d1), s2+float64(d2*d2), s3+float64(d3*d3)
-		}
-		mask |= (bit(s0 <= reach) | bit(s1 <= reach)<<1 | bit(s2 <= reach)<<2 | bit(s3 <= reach)<<3) << m
-		packed = packed[len(point):]
-	}
-	return mask
-}
-
-func bit(b bool) uint64 {
-	if b {
-		return 1
-	}
-	return 0
-}

@@ -4,13 +4,6 @@ package dbscan
 
 import "golang.org/x/sys/cpu"
 
-func scan(packed []quad, point []float64, reach float64) uint64 {
-	if cpu.X86.HasAVX2 {
-		return scanAVX2(packed, point, reach)
-	}
-	return scanPortably(packed, point, reach)
-}
-
 // mayTouch is false only if the box is beyond reach of a point.
 func (b *box) mayTouch(point []float64, reach float64) bool {
 	if whole := len(point) &^ 3; cpu.X86.HasAVX2 && whole > 0 {
@@ -21,11 +14,6 @@ func (b *box) mayTouch(point []float64, reach float64) bool {
 	}
 	return gap(point, point, b.low, b.high) <= reach
 }
-
-// scanAVX2 does the arithmetic of scanPortably, in the same order.
-//
-//go:noescape
-func scanAVX2(packed []quad, point []float64, reach float64) uint64
 
 // gapAVX2 is gap for a point whose dimensions are a positive multiple of four.
 //

@@ -6,11 +6,13 @@ import (
 	"slices"
 
 	"gonum.org/v1/gonum/spatial/kdtree"
+
+	"github.com/levee/levee/internal/nearby"
 )
 
 const (
 	// cellSize is the most points in a cell that is not tight.
-	cellSize = maskBits
+	cellSize = nearby.MaskBits
 	// maxMidpointDepth is where splitting turns to medians, so that no spacing of points makes the tree a list.
 	maxMidpointDepth = 48
 )
@@ -19,15 +21,12 @@ const (
 // allocations a point, and could not treat a heap of them as one.
 type cell struct {
 	box
-	members []int32 // point numbers
-	packed  []quad  // unless tight: the members' coordinates, four members side by side
-	number  int     // place in index.cells
-	tight   bool    // all members are neighbours of each other
-	next    plane   // what separates this cell from the following one
+	members []int32       // point numbers
+	packed  []nearby.Quad // unless tight: the members' coordinates, four members side by side
+	number  int           // place in index.cells
+	tight   bool          // all members are neighbours of each other
+	next    plane         // what separates this cell from the following one
 }
-
-// quad is one coordinate of four points.
-type quad [4]float64
 
 // plane is a split at some depth of the tree. Points before it are at most value on the axis, those after at least.
 type plane struct {
@@ -48,7 +47,7 @@ type index struct {
 }
 
 func newIndex(points [][]float64, eps float64) *index {
-	x := &index{points: points, reach: eps * eps, radius: max(eps, minEps) * (1 + 1e-9)}
+	x := &index{points: points, reach: eps * eps, radius: max(eps, nearby.MinEps) * (1 + 1e-9)}
 	members := make([]int32, len(points))
 	for i := range members {
 		members[i] = int32(i)
@@ -123,7 +122,7 @@ func (x *index) pack() {
 	for i := range x.cells {
 		total += size(&x.cells[i])
 	}
-	room := make([]quad, total)
+	room := make([]nearby.Quad, total)
 	for i := range x.cells {
 		c := &x.cells[i]
 		if c.packed, room = room[:size(c)], room[size(c):]; c.tight {

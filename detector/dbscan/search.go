@@ -5,6 +5,8 @@ import (
 	"math/bits"
 
 	"gonum.org/v1/gonum/spatial/kdtree"
+
+	"github.com/levee/levee/internal/nearby"
 )
 
 // visitor is given a cell, and those of a search's points that may have neighbours in it. It returns false to end
@@ -70,7 +72,7 @@ func (w *walk) sides(cut plane, mask uint64) (left, right uint64) {
 	for ; mask != 0; mask &= mask - 1 {
 		i := bits.TrailingZeros64(mask) % cellSize
 		beyond := column[i] - cut.value
-		left, right = left|bit(beyond <= radius)<<i, right|bit(-beyond <= radius)<<i
+		left, right = left|nearby.Bit(beyond <= radius)<<i, right|nearby.Bit(-beyond <= radius)<<i
 	}
 	return left, right
 }
@@ -97,7 +99,7 @@ func (x *index) neighbours(p int32, c *cell) iter.Seq[int32] {
 			}
 			return
 		}
-		for mask := scan(c.packed, x.points[p], x.reach) & (1<<len(c.members) - 1); mask != 0; mask &= mask - 1 {
+		for mask := nearby.Scan(c.packed, x.points[p], x.reach) & (1<<len(c.members) - 1); mask != 0; mask &= mask - 1 {
 			if !yield(c.members[bits.TrailingZeros64(mask)]) {
 				return
 			}

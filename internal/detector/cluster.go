@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/levee/levee/detector/dbscan"
 	"github.com/levee/levee/internal/measure"
+	"github.com/levee/levee/internal/nearby"
 )
 
 const (
@@ -56,7 +56,7 @@ func (s *sorter) cluster(p *pool, from, to int64) [][]*member {
 		return nil
 	}
 	if p.tracker == nil {
-		p.tracker = new(dbscan.Tracker)
+		p.tracker = new(nearby.Tracker)
 	}
 	labels, err := p.tracker.Cluster(s.slots, s.points, radius, max(minNeighbours, len(s.slots)/crowding))
 	if err != nil {
@@ -72,7 +72,7 @@ func (s *sorter) cluster(p *pool, from, to int64) [][]*member {
 		s.clusters[label] = s.clusters[label][:0]
 	}
 	for i, label := range labels {
-		if label != dbscan.Noise {
+		if label != nearby.Noise {
 			s.clusters[label] = append(s.clusters[label], &p.Members[s.slots[i]])
 		}
 	}

@@ -4,14 +4,14 @@ import (
 	"math"
 	"strings"
 
-	"github.com/levee/levee/detector/dbscan"
 	"github.com/levee/levee/internal/classify"
 	"github.com/levee/levee/internal/measure"
+	"github.com/levee/levee/internal/nearby"
 )
 
 const (
 	// maxMembers bounds a pool, and with it the cost of clustering. A larger campaign is known by its latest members.
-	maxMembers = dbscan.TrackerSlots
+	maxMembers = nearby.TrackerSlots
 	// maxAdmissions bounds the senders that join a pool in one tick.
 	maxAdmissions = 256
 	// vacant stands in for the latest second of a member that was removed.
@@ -34,7 +34,7 @@ type pool struct {
 	// lasts holds each member's latest second, so that finding the active ones reads little memory.
 	lasts []int64
 	// tracker only saves work, and is made when first needed.
-	tracker *dbscan.Tracker
+	tracker *nearby.Tracker
 }
 
 type member struct {

@@ -1,4 +1,4 @@
-package dbscan
+package nearby
 
 import (
 	"fmt"
@@ -6,6 +6,9 @@ import (
 	"math/bits"
 	"slices"
 )
+
+// Noise is the label of a point that is in no cluster, as in dbscan.
+const Noise = -1
 
 // TrackerSlots is the most points that a [Tracker] takes.
 const TrackerSlots = 512
@@ -18,17 +21,17 @@ type Tracker struct {
 	reach float64
 	// held are the slots of the last call. Their coordinates are in packed, and near is right about any two of them.
 	held   slotSet
-	packed []quad
+	packed []Quad
 	near   []slotSet
 	bySlot [TrackerSlots]int16
 	labels []int
 }
 
-// Cluster gives the labels that the function [Cluster] would, valid until the next call. Each point has a slot, by
+// Cluster gives the labels that dbscan.Cluster would, valid until the next call. Each point has a slot, by
 // which it is known from call to call. Slots must ascend, from 0 to below [TrackerSlots].
 func (t *Tracker) Cluster(slots []int, points [][]float64, eps float64, minPoints int) ([]int, error) {
-	if err := validate(points, eps, minPoints); err != nil {
-		return nil, fmt.Errorf("dbscan: %w", err)
+	if err := Check(points, eps, minPoints); err != nil {
+		return nil, err
 	}
 	present, err := setOf(slots, len(points))
 	if err != nil {
@@ -41,8 +44,8 @@ func (t *Tracker) Cluster(slots []int, points [][]float64, eps float64, minPoint
 		*t = Tracker{dims: dims, reach: reach}
 	}
 	for slots[len(slots)-1] >= len(t.near) {
-		t.near = append(t.near, make([]slotSet, maskBits)...)
-		t.packed = append(t.packed, make([]quad, maskBits/4*t.dims)...)
+		t.near = append(t.near, make([]slotSet, MaskBits)...)
+		t.packed = append(t.packed, make([]Quad, MaskBits/4*t.dims)...)
 	}
 	t.held = t.held.and(&present)
 	for i, slot := range slots {
@@ -78,12 +81,12 @@ func (t *Tracker) measure(slot int, point []float64) {
 			continue
 		}
 		from, to := bits.TrailingZeros64(held)/4, (bits.Len64(held)+3)/4
-		packed := t.packed[word*maskBits/4*t.dims:]
-		found[word] = (scan(packed[from*t.dims:to*t.dims], point, t.reach) << (4 * from)) & held
+		packed := t.packed[word*MaskBits/4*t.dims:]
+		found[word] = (Scan(packed[from*t.dims:to*t.dims], point, t.reach) << (4 * from)) & held
 		// The matrix stays symmetric, for slots that are not held too, so only what differs needs mending.
 		for differs := found[word] ^ (t.near[slot][word] & held); differs != 0; differs &= differs - 1 {
-			other := word*maskBits + bits.TrailingZeros64(differs)
-			isNear := found[word] >> (other % maskBits) & 1
+			other := word*MaskBits + bits.TrailingZeros64(differs)
+			isNear := found[word] >> (other % MaskBits) & 1
 			t.near[other].set(slot, isNear)
 		}
 		t.near[slot][word] = t.near[slot][word]&^held | found[word]
@@ -95,7 +98,7 @@ func (t *Tracker) label(slots []int, minPoints int) {
 	var cores slotSet
 	for _, slot := range slots {
 		t.bySlot[slot] = Noise
-		cores.set(slot, bit(t.near[slot].shared(&t.held, minPoints) >= minPoints))
+		cores.set(slot, Bit(t.near[slot].shared(&t.held, minPoints) >= minPoints))
 	}
 	free, clusters := t.held, int16(0)
 	for _, first := range slots {
@@ -118,16 +121,16 @@ func (t *Tracker) label(slots []int, minPoints int) {
 }
 
 // slotSet has a bit for each slot.
-type slotSet [TrackerSlots / maskBits]uint64
+type slotSet [TrackerSlots / MaskBits]uint64
 
 func setOf(slots []int, points int) (set slotSet, err error) {
 	if len(slots) != points {
-		return set, fmt.Errorf("dbscan: %d slots for %d points", len(slots), points)
+		return set, fmt.Errorf("%d slots for %d points", len(slots), points)
 	}
 	least := 0
 	for i, slot := range slots {
 		if slot < least || slot >= TrackerSlots {
-			return set, fmt.Errorf("dbscan: point %d has slot %d, want at least %d and below %d", i, slot, least, TrackerSlots)
+			return set, fmt.Errorf("point %d has slot %d, want at least %d and below %d", i, slot, least, TrackerSlots)
 		}
 		set.set(slot, 1)
 		least = slot + 1
@@ -135,10 +138,10 @@ func setOf(slots []int, points int) (set slotSet, err error) {
 	return set, nil
 }
 
-func (s *slotSet) has(slot int) bool { return s[uint(slot)/maskBits]>>(uint(slot)%maskBits)&1 == 1 }
+func (s *slotSet) has(slot int) bool { return s[uint(slot)/MaskBits]>>(uint(slot)%MaskBits)&1 == 1 }
 
 func (s *slotSet) set(slot int, to uint64) {
-	word, shift := &s[uint(slot)/maskBits], uint(slot)%maskBits
+	word, shift := &s[uint(slot)/MaskBits], uint(slot)%MaskBits
 	*word = *word&^(1<<shift) | to<<shift
 }
 
@@ -167,7 +170,7 @@ func (s *slotSet) all() iter.Seq[int] {
 	return func(yield func(int) bool) {
 		for i, word := range s {
 			for ; word != 0; word &= word - 1 {
-				if !yield(i*maskBits + bits.TrailingZeros64(word)) {
+				if !yield(i*MaskBits + bits.TrailingZeros64(word)) {
 					return
 				}
 			}
