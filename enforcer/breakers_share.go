@@ -9,7 +9,6 @@ import (
 	"github.com/levee/levee/enforcer/internal/breaker"
 	"github.com/levee/levee/enforcer/internal/limit"
 	"github.com/levee/levee/internal/breakerstore"
-	"github.com/levee/levee/internal/redisconn"
 	"github.com/levee/levee/internal/wake"
 )
 
@@ -50,13 +49,6 @@ func (g *Gate) prepareBreakers(ctx context.Context) {
 		}
 	}
 	g.startBreakers(g.policy.Load())
-}
-
-func (g *Gate) connectBreakers(connection redisconn.Options) (err error) {
-	if g.breaking.store, err = breakerstore.New(connection); err == nil {
-		g.closers = append(g.closers, g.breaking.store)
-	}
-	return err
 }
 
 // startBreakers follows each reload.

@@ -9,16 +9,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/levee/levee/enforcer/internal/challenge"
-	"github.com/levee/levee/enforcer/internal/challenge/redisclaims"
 	"github.com/levee/levee/enforcer/internal/limit"
-	"github.com/levee/levee/enforcer/internal/limit/redisboard"
 	"github.com/levee/levee/enforcer/internal/outbox"
 	"github.com/levee/levee/enforcer/internal/redisvalues"
 	"github.com/levee/levee/internal/backstage"
@@ -57,15 +54,16 @@ type Gate struct {
 
 	verdictTimes *timing.Histogram
 
-	// These are nil without Events or Redis.
+	// outbox is nil without Events.
 	outbox *outbox.Outbox
+	// These are nil without Redis.
+	redis  *redisconn.Conn
 	syncer *limit.Syncer
 	claims challenge.Claims
 	values *redisvalues.Values
 
 	stop    context.CancelFunc
 	workers sync.WaitGroup
-	closers []io.Closer
 }
 
 // door leads levee's own commands to the controls. The alias keeps the embedded field unexported.
@@ -85,6 +83,7 @@ func New(o Options) (*Gate, error) {
 	if o.Now == nil {
 		o.Now = time.Now
 	}
+	o.MaxDecisions = cmp.Or(o.MaxDecisions, defaultMaxDecisions)
 	references, err := reference.New(o.Secret, o.RetiredSecrets...)
 	if err != nil {
 		return nil, err
@@ -92,7 +91,7 @@ func New(o Options) (*Gate, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	g := &Gate{
 		options: o, references: references, stop: stop, verdictTimes: timing.NewHistogram(verdictBounds...),
-		decisions: match.NewTable(cmp.Or(o.MaxDecisions, defaultMaxDecisions)),
+		decisions: match.NewTable(o.MaxDecisions),
 		limiter:   limit.New(o.MaxKeys), keys: newKeyspaces(o.Secret), inFlight: limit.NewCaps(o.MaxKeys), pages: newKnownPages(),
 		log: throttledLog{logger: cmp.Or(o.Logger, slog.Default())},
 	}
@@ -118,38 +117,6 @@ func New(o Options) (*Gate, error) {
 	g.workers.Go(func() { g.sweep(ctx) })
 	g.followFeeds(nil, g.policy.Load())
 	return g, nil
-}
-
-func (g *Gate) useRedis() error {
-	r := &g.options.Redis
-	if r.URL == "" {
-		return nil
-	}
-	connection := redisconn.Options{URL: r.URL, Password: r.Password, SentinelPassword: r.SentinelPassword, TLS: r.TLS, Prefix: r.Prefix}
-	board, err := redisboard.New(connection)
-	if err != nil {
-		return err
-	}
-	g.syncer, g.closers = limit.NewSyncer(g.limiter, board), append(g.closers, board)
-	if err := g.connectBreakers(connection); err != nil {
-		return err
-	}
-	claims, err := redisclaims.New(connection)
-	if err != nil {
-		return err
-	}
-	g.claims, g.closers = claims, append(g.closers, claims)
-	if g.values, err = redisvalues.New(connection); err != nil {
-		return err
-	}
-	g.closers = append(g.closers, g.values)
-	return nil
-}
-
-func (g *Gate) sharingChanged(err error) {
-	if g.counters.sharingFails.Store(err != nil); err != nil {
-		g.warn(redisAway, "error", err)
-	}
 }
 
 // Reload replaces the policy, or leaves the old one and says why. Decisions, counts and passes stay.
@@ -190,8 +157,8 @@ func (g *Gate) Close() {
 	g.closed = true
 	g.stop()
 	g.followFeeds(g.policy.Load(), nil)
-	for _, closer := range g.closers {
-		closer.Close()
+	if g.redis != nil {
+		g.redis.Close()
 	}
 	g.workers.Wait()
 	if p := g.policy.Load(); p != nil && p.tokens != nil {

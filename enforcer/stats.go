@@ -1,7 +1,6 @@
 package enforcer
 
 import (
-	"cmp"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -112,6 +111,6 @@ func (g *Gate) Stats() Stats {
 func (g controls) Figures() backstage.Figures {
 	return backstage.Figures{
 		VerdictTimes: g.verdictTimes.Read(), UnreadChecks: g.counters.unreadChecks.Load(), Fingerprints: g.fingerprintStats(),
-		MaxDecisions: cmp.Or(g.options.MaxDecisions, defaultMaxDecisions), MaxEventsQueued: outbox.MaxEvents,
+		MaxDecisions: g.options.MaxDecisions, MaxEventsQueued: outbox.MaxEvents,
 	}
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/redisconn"
-	"github.com/levee/levee/internal/redisurl"
 )
 
 const (
@@ -59,29 +58,12 @@ type stored struct {
 
 // Store is safe for concurrent use. Each of its calls ends within a second.
 type Store struct {
-	redis  redis.UniversalClient
-	target redisurl.Target
-	key    string
+	redis *redisconn.Conn
+	key   string
 }
 
-// New checks the options, and does not connect yet.
-func New(options redisconn.Options) (*Store, error) {
-	client, target, err := redisconn.New(options)
-	if err != nil {
-		return nil, err
-	}
-	return &Store{redis: client, target: target, key: options.Prefix + "{levee}:breakers"}, nil
-}
-
-// Close ends the connections.
-func (s *Store) Close() error { return s.redis.Close() }
-
-func (s *Store) describe(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("redis at %s: %w", s.target, err)
-}
+// New keeps the breakers in the given Redis.
+func New(conn *redisconn.Conn) *Store { return &Store{redis: conn, key: conn.Key("breakers")} }
 
 // Exchange adds Redis's later orders to the given ones, leaves there those that it lacks, and gives the circuits by name.
 // No write needs a lock: whoever holds a later value than Redis writes it again at its next turn.
@@ -90,7 +72,7 @@ func (s *Store) Exchange(ctx context.Context, now time.Time, orders *Orders) (ma
 	defer cancel()
 	fields, err := s.redis.HGetAll(ctx, s.key).Result()
 	if err != nil {
-		return nil, s.describe(err)
+		return nil, s.redis.Describe(err)
 	}
 	circuits, theirs, writes := map[string]Circuit{}, map[string]control.BreakerOrder{}, s.redis.Pipeline()
 	for field, text := range fields {
@@ -99,7 +81,7 @@ func (s *Store) Exchange(ctx context.Context, now time.Time, orders *Orders) (ma
 		readable := json.Unmarshal([]byte(text), &entry) == nil && entry.Version == version
 		switch name, isCircuit := strings.CutPrefix(field, circuitField); {
 		case entry.Version > version:
-			return nil, s.describe(ErrNewerFormat)
+			return nil, s.redis.Describe(ErrNewerFormat)
 		case !readable:
 		case entry.Order != nil && field == orderField+entry.Order.Name:
 			theirs[entry.Order.Name] = *entry.Order
@@ -121,7 +103,7 @@ func (s *Store) Exchange(ctx context.Context, now time.Time, orders *Orders) (ma
 		}
 	}
 	_, err = writes.Exec(ctx)
-	return circuits, s.describe(err)
+	return circuits, s.redis.Describe(err)
 }
 
 // Put writes a circuit.
@@ -132,7 +114,7 @@ func (s *Store) Put(ctx context.Context, name string, circuit Circuit) error {
 	if err != nil {
 		return err
 	}
-	return s.describe(s.redis.HSet(ctx, s.key, circuitField+name, text).Err())
+	return s.redis.Describe(s.redis.HSet(ctx, s.key, circuitField+name, text).Err())
 }
 
 // Token takes the right to probe one opening of a circuit if nobody has it, and reports whether the holder has it now.
@@ -145,11 +127,11 @@ func (s *Store) Token(ctx context.Context, name string, of State, holder string,
 	tx.SetArgs(ctx, key, holder, redis.SetArgs{Mode: "NX", TTL: lease})
 	owner, left := tx.Get(ctx, key), tx.PTTL(ctx, key)
 	if _, err := tx.Exec(ctx); err != nil && !errors.Is(err, redis.Nil) {
-		return false, s.describe(err)
+		return false, s.redis.Describe(err)
 	}
 	if held = owner.Val() == holder && left.Val() > leaseMargin; held && renew {
 		// Should the lease have passed on meanwhile, this only lengthens the next holder's once.
 		err = s.redis.PExpire(ctx, key, lease).Err()
 	}
-	return held && err == nil, s.describe(err)
+	return held && err == nil, s.redis.Describe(err)
 }

@@ -12,11 +12,12 @@ import (
 
 func TestRubbishIsReplacedStaleCircuitsGoAndNewerFormatsStay(t *testing.T) {
 	url, prefix := testenv.Redis(t)
-	s, err := New(redisconn.Options{URL: url, Prefix: prefix})
+	conn, err := redisconn.Open(redisconn.Options{URL: url, Prefix: prefix})
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer s.Close()
+	defer conn.Close()
+	s := New(conn)
 	ctx, now := t.Context(), time.Date(2030, 3, 14, 3, 0, 0, 0, time.UTC)
 	var own, others Orders
 	own.Issue(now, control.BreakerOrder{Name: "a", Force: control.BreakerOpen})

@@ -39,6 +39,8 @@ type breakerKeeper struct {
 	// Either may be nil.
 	gate  atomic.Pointer[enforcer.Gate]
 	redis *breakerstore.Store
+	// conn is that of redis.
+	conn *redisconn.Conn
 	// circuits are those that Redis last had.
 	circuits atomic.Pointer[map[string]breakerstore.Circuit]
 
@@ -74,14 +76,17 @@ func (d *Daemon) openBreakers(settings *config.Config) error {
 	}
 	o, err := quietRedisOptions(settings, d.now)
 	if err == nil {
-		k.redis, err = breakerstore.New(redisconn.Options{URL: o.URL, Password: o.Password, SentinelPassword: o.SentinelPassword, TLS: o.TLS, Prefix: o.Prefix})
+		k.conn, err = redisconn.Open(redisconn.Options{URL: o.URL, Password: o.Password, SentinelPassword: o.SentinelPassword, TLS: o.TLS, Prefix: o.Prefix})
+	}
+	if err == nil {
+		k.redis = breakerstore.New(k.conn)
 	}
 	return err
 }
 
 func (k *breakerKeeper) close() {
 	if k.redis != nil {
-		k.redis.Close()
+		k.conn.Close()
 	}
 }
 

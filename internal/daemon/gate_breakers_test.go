@@ -104,9 +104,10 @@ func TestAFollowerLogsWhyABreakerOpenedAndThatItClosed(t *testing.T) {
 	t.Parallel()
 	server := testenv.StartRedis(t)
 	r := newRig(t, behindLoopback+withABreaker).asProxy().adjust(func(c *config.Config) { c.Redis.URL = server.URL() }).start()
-	other, err := breakerstore.New(redisconn.Options{URL: server.URL()})
+	conn, err := redisconn.Open(redisconn.Options{URL: server.URL()})
 	check(t, err)
-	defer other.Close()
+	defer conn.Close()
+	other := breakerstore.New(conn)
 	for i, step := range []struct {
 		state control.BreakerState
 		want  string

@@ -24,11 +24,13 @@ type Options struct {
 	Password, SentinelPassword string
 	// TLS replaces the default settings of a rediss URL.
 	TLS *tls.Config
-	// Prefix is only checked. Callers put it before their keys.
+	// Prefix goes before every [Conn.Key]. [New] only checks it.
 	Prefix string
 	// Timeout bounds each dial, read and write. The default is a second.
 	Timeout time.Duration
 }
+
+const defaultTimeout = time.Second
 
 var silenced sync.Once
 
@@ -52,7 +54,7 @@ func New(o Options) (redis.UniversalClient, redisurl.Target, error) {
 	case o.TLS == nil && target.TLS:
 		o.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
 	}
-	timeout := cmp.Or(o.Timeout, time.Second)
+	timeout := cmp.Or(o.Timeout, defaultTimeout)
 	settings := &redis.UniversalOptions{
 		Addrs: target.Addrs, DB: target.DB, MasterName: target.Master, TLSConfig: o.TLS,
 		Username: target.Username, Password: cmp.Or(target.Password, o.Password), SentinelPassword: o.SentinelPassword,
@@ -67,4 +69,33 @@ func New(o Options) (redis.UniversalClient, redisurl.Target, error) {
 	// A node that hangs sends no redirect, so only a reload finds its successor.
 	cluster.ClusterStateReloadInterval = 2 * time.Second
 	return redis.NewClusterClient(cluster), target, nil
+}
+
+// Conn is one pool of connections, for all the parts of a gate. Whoever opens it closes it.
+type Conn struct {
+	redis.UniversalClient
+	// Timeout is that of the options, or the default.
+	Timeout time.Duration
+	target  redisurl.Target
+	prefix  string
+}
+
+// Open checks the options. It does not connect yet, so a gate starts while Redis is away.
+func Open(o Options) (*Conn, error) {
+	client, target, err := New(o)
+	if err != nil {
+		return nil, err
+	}
+	return &Conn{UniversalClient: client, Timeout: cmp.Or(o.Timeout, defaultTimeout), target: target, prefix: o.Prefix}, nil
+}
+
+// Key names one of levee's own keys. The hash tag keeps them on one node of a cluster.
+func (c *Conn) Key(name string) string { return c.prefix + "{levee}:" + name }
+
+// Describe says which Redis an error is about. It leaves nil as it is.
+func (c *Conn) Describe(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("redis at %s: %w", c.target, err)
 }

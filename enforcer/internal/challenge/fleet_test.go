@@ -11,6 +11,7 @@ import (
 	"github.com/levee/levee/enforcer/internal/challenge/redisclaims"
 	"github.com/levee/levee/enforcer/internal/limit"
 	"github.com/levee/levee/enforcer/internal/limit/redisboard"
+	"github.com/levee/levee/internal/redisconn"
 	"github.com/levee/levee/internal/testenv"
 )
 
@@ -23,12 +24,12 @@ type fleet struct {
 func newFleet(t *testing.T, url, prefix string) *fleet {
 	f := &fleet{}
 	for range 3 {
-		claims, err := redisclaims.New(redisclaims.Options{URL: url, Prefix: prefix, Timeout: time.Minute})
-		board, boardErr := redisboard.New(redisboard.Options{URL: url, Prefix: prefix, Timeout: 10 * time.Second})
-		if err = errors.Join(err, boardErr); err != nil {
+		conn, err := redisconn.Open(redisconn.Options{URL: url, Prefix: prefix, Timeout: time.Minute})
+		if err != nil {
 			t.Fatal(err)
 		}
-		t.Cleanup(func() { claims.Close(); board.Close() })
+		t.Cleanup(func() { conn.Close() })
+		claims, board := redisclaims.New(conn), redisboard.New(conn)
 		limiter := limit.New(1024)
 		f.syncers = append(f.syncers, limit.NewSyncer(limiter, board))
 		f.gates = append(f.gates, newGate(t, Options{Claims: claims, Limiter: limiter, PassBudget: 600}))

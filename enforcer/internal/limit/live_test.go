@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/levee/levee/enforcer/internal/limit"
-	"github.com/levee/levee/enforcer/internal/limit/redisboard"
+	"github.com/levee/levee/internal/redisconn"
 	"github.com/levee/levee/internal/testenv"
 )
 
@@ -22,7 +22,7 @@ func BenchmarkLiveFleet(b *testing.B) {
 	var gates [3]*limit.Limiter
 	for i := range gates {
 		gates[i] = limit.New(1024)
-		syncer := limit.NewSyncer(gates[i], openBoard(b, redisboard.Options{URL: url, Prefix: prefix}))
+		syncer := limit.NewSyncer(gates[i], openBoard(b, redisconn.Options{URL: url, Prefix: prefix}))
 		running.Go(func() { syncer.Run(ctx, time.Now, nil) })
 	}
 	const length = 3 * time.Second

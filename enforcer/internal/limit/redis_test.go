@@ -9,22 +9,23 @@ import (
 
 	"github.com/levee/levee/enforcer/internal/limit"
 	"github.com/levee/levee/enforcer/internal/limit/redisboard"
+	"github.com/levee/levee/internal/redisconn"
 	"github.com/levee/levee/internal/testenv"
 )
 
 func redisFleet(t *testing.T, url, prefix string) *fleet {
 	return newFleet(t, 1024, func() limit.Board {
-		return openBoard(t, redisboard.Options{URL: url, Prefix: prefix, Timeout: 30 * time.Second})
+		return openBoard(t, redisconn.Options{URL: url, Prefix: prefix, Timeout: 30 * time.Second})
 	})
 }
 
-func openBoard(t testing.TB, options redisboard.Options) limit.Board {
-	board, err := redisboard.New(options)
+func openBoard(t testing.TB, options redisconn.Options) limit.Board {
+	conn, err := redisconn.Open(options)
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { board.Close() })
-	return board
+	t.Cleanup(func() { conn.Close() })
+	return redisboard.New(conn)
 }
 
 // holdsQuotas floods new keys, since the fleet may have been flooded before.
@@ -119,7 +120,7 @@ func (w watchedBoard) Exchange(ctx context.Context, batch []byte) ([]limit.Post,
 
 func TestRunOutlivesAHungRedis(t *testing.T) {
 	server, l := testenv.StartRedis(t), limit.New(1024)
-	board := watchedBoard{openBoard(t, redisboard.Options{URL: server.URL()}), make(chan struct{}, 1)}
+	board := watchedBoard{openBoard(t, redisconn.Options{URL: server.URL()}), make(chan struct{}, 1)}
 	syncer, changes, ended := limit.NewSyncer(l, board), make(chan error, 99), make(chan struct{})
 	ctx, stop := context.WithCancel(t.Context())
 	server.Hang()

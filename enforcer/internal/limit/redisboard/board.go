@@ -2,7 +2,6 @@
 package redisboard
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -13,11 +12,9 @@ import (
 
 	"github.com/levee/levee/enforcer/internal/limit"
 	"github.com/levee/levee/internal/redisconn"
-	"github.com/levee/levee/internal/redisurl"
 )
 
 const (
-	defaultTimeout = time.Second
 	// keepFor is how long a post stays, and the stream after its last post.
 	keepFor = 2 * time.Second
 	// maxPosts bounds one read.
@@ -25,33 +22,21 @@ const (
 	field    = "b"
 )
 
-// Options say how to reach Redis. Their Timeout bounds each exchange.
-type Options = redisconn.Options
-
 // Board is a [limit.Board] for one Syncer.
 type Board struct {
-	redis   redis.UniversalClient
-	target  redisurl.Target
-	key     string
-	timeout time.Duration
+	redis *redisconn.Conn
+	key   string
 	// posted is our last post. All before it have been read.
 	posted postID
 }
 
-// New checks the options. It does not connect yet, so a gate starts while Redis is away.
-func New(options Options) (*Board, error) {
-	options.Timeout = cmp.Or(options.Timeout, defaultTimeout)
-	// The next turn is the retry. A cluster's client may still post twice, which the batch's number makes harmless.
-	client, target, err := redisconn.New(options)
-	if err != nil {
-		return nil, err
-	}
-	return &Board{redis: client, target: target, key: options.Prefix + "{levee}:limits", timeout: options.Timeout}, nil
-}
+// New makes a board whose exchanges are bounded by the connection's timeout.
+func New(conn *redisconn.Conn) *Board { return &Board{redis: conn, key: conn.Key("limits")} }
 
 // Exchange posts a batch and reads the new posts, in one round trip. Calls must not overlap.
+// The next turn is the retry. A cluster's client may still post twice, which the batch's number makes harmless.
 func (b *Board) Exchange(ctx context.Context, batch []byte) ([]limit.Post, error) {
-	ctx, cancel := context.WithTimeout(ctx, b.timeout)
+	ctx, cancel := context.WithTimeout(ctx, b.redis.Timeout)
 	defer cancel()
 	// Redis's own clock, as it shows in ids, trims the stream and ages the posts.
 	oldest := postID{millis: max(b.posted.millis-keepFor.Milliseconds(), 0)}
@@ -60,7 +45,7 @@ func (b *Board) Exchange(ctx context.Context, batch []byte) ([]limit.Post, error
 	added := tx.XAdd(ctx, &redis.XAddArgs{Stream: b.key, MinID: oldest.String(), Values: []any{field, batch}})
 	tx.PExpire(ctx, b.key, keepFor)
 	if _, err := tx.Exec(ctx); err != nil {
-		return nil, fmt.Errorf("redis at %s: %w", b.target, err)
+		return nil, b.redis.Describe(err)
 	}
 	// Reading on from our own post skips it, skips a backlog beyond the bound, and follows a new server's clock.
 	b.posted = parseID(added.Val())
@@ -73,9 +58,6 @@ func (b *Board) Exchange(ctx context.Context, batch []byte) ([]limit.Post, error
 	}
 	return posts, nil
 }
-
-// Close ends the connections.
-func (b *Board) Close() error { return b.redis.Close() }
 
 // postID is a stream entry's id.
 type postID struct {
