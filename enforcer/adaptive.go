@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"math/bits"
-	"net/netip"
 	"time"
 
 	"github.com/levee/levee/enforcer/internal/adaptive"
@@ -63,7 +61,6 @@ func (a *Adaptive) settings(window bool) (adaptive.Settings, error) {
 	if window {
 		s.MaxRatio = cmp.Or(a.MaxRatio, 1)
 	}
-	isShare := func(x float64) bool { return x > 0 && x <= 1 }
 	switch {
 	case s.Baseline != 0 && (s.Baseline < adaptive.MinLatency || s.Baseline > time.Minute):
 		return s, errors.New("the baseline must be from 1 ms to a minute")
@@ -124,21 +121,6 @@ func (p *policy) adaptiveQuotas() iter.Seq2[string, *quota] {
 			}
 		}
 	}
-}
-
-// quotas gives those that the request fits, each with the place of its check.
-func (q *request) quotas(yield func(int, *quota) bool) {
-	for i, rest := 0, q.fitted; rest != 0 && yield(i, &q.site.quotas[bits.TrailingZeros64(rest)]); i++ {
-		rest &= rest - 1
-	}
-}
-
-// voice is a client's weight in what all clients together show. One holder of IPv6 addresses often has a whole /48.
-func (g *Gate) voice(client netip.Addr) uint64 {
-	if client.Unmap().Is4() {
-		return uint64(g.keys.voice.Address(client).Key())
-	}
-	return uint64(g.keys.voice.Network(client).Key())
 }
 
 // adapt tells the loops of the request's quotas.

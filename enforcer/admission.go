@@ -125,7 +125,7 @@ func (p *policy) useAdmission(from *Admission) error {
 		err = fmt.Errorf("the requests in flight and waiting must each be from 0 to %d", maxPlaces)
 	case q.MaxWait < 0 || q.MaxWait > longestWait:
 		err = fmt.Errorf("the longest wait must be from 0 to %s", longestWait)
-	case !(q.RetryShare > 0 && q.RetryShare <= 1):
+	case !isShare(q.RetryShare):
 		err = errors.New("the share of retries must be from 0 to 1")
 	case q.Places == 0 && len(from.Priorities) > 0:
 		err = errors.New("priorities need a cap on the requests in flight")

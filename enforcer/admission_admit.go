@@ -114,14 +114,10 @@ func (x *exchange) priority() *priority {
 
 // queueClient tells apart the users behind one address. An exempt sender may be a gateway that speaks for many.
 func (x *exchange) queueClient(v *verdict) uint64 {
-	switch keys, e := x.gate.keys.inFlight, &x.event; {
-	case v.exempt || x.tier == trusted:
+	if v.exempt || x.tier == trusted {
 		return 0
-	case e.User != "":
-		return uint64(keys.Text(x.site.name).Text(e.User).Key())
-	default:
-		return uint64(keys.Address(e.Client).Key())
 	}
+	return uint64(x.sender(x.gate.keys.inFlight).Key())
 }
 
 // comeBackAfter is random, so that those who were shed together do not return together.

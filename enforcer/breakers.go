@@ -134,7 +134,6 @@ func (f *fuse) place(p *policy) (err error) {
 
 func (f *fuse) checkNumbers() error {
 	t := &f.terms
-	isShare := func(x float64) bool { return x > 0 && x <= 1 }
 	switch {
 	case !isShare(t.FailureRate) || !isShare(f.ownTerms.FailureRate) || !isShare(f.Tighten):
 		return errors.New("the failure rates and the tightening must be above 0 and at most 1")

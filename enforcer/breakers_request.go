@@ -17,20 +17,12 @@ const limitedPerMinute = 10
 // passage holds a request's tickets: for its sender's own breaker, its flow's and the upstream's.
 type passage [3]breaker.Ticket
 
-// subjectOf names a request's user, or else its address.
-func (g *Gate) subjectOf(q *request) limit.Hasher {
-	if user := q.event.User; user != "" {
-		return g.breaking.keys.Text(q.site.name).Text(user)
-	}
-	return g.breaking.keys.Address(q.event.Client)
-}
-
-// witnessOf names who has one vote on a circuit. Anyone can have thousands of IPv6 /64s, so a /48 has one.
+// witnessOf names who has one vote on a circuit.
 func (g *Gate) witnessOf(q *request) breaker.Client {
-	if e := &q.event; e.User == "" && !e.Client.Unmap().Is4() {
-		return uint64(g.breaking.keys.Network(e.Client).Key())
+	if q.event.User == "" {
+		return g.voice(q.event.Client)
 	}
-	return uint64(g.subjectOf(q).Key())
+	return uint64(q.sender(g.keys.breakers).Key())
 }
 
 // noteLimited hears of each request that was over a quota of its sender's own.
@@ -38,7 +30,7 @@ func (g *Gate) noteLimited(q *request) {
 	if len(q.policy.breakers.all) == 0 {
 		return
 	}
-	key := g.subjectOf(q).Key()
+	key := q.sender(g.keys.breakers).Key()
 	if !g.limiter.Allow(q.now, limit.Check{Key: key, Quota: limit.Quota{Limit: limitedPerMinute, Period: time.Minute}}).Allowed {
 		g.breaking.limited.Add(q.now, uint64(key))
 	}
@@ -112,7 +104,7 @@ func (x *exchange) passBreakers(v *verdict) {
 	if narrowest == nil {
 		return
 	}
-	subject := uint64(g.subjectOf(q).Key())
+	subject := uint64(q.sender(g.keys.breakers).Key())
 	// Under a challenge of everyone, only the holders of passes are left to tell how the origin does.
 	doubtful := v.suspect && v.outcome != schemas.GatePassed || g.breaking.limited.Has(q.now, subject)
 	untimed := slices.ContainsFunc(met[:], func(f *fuse) bool { return f != nil && firstRoute(f.SlowRoutes, &m) >= 0 })
@@ -149,10 +141,7 @@ func (g *Gate) ownCircuit(f *fuse, q *request, subject breaker.Client) *breaker.
 		return nil
 	}
 	return f.own.Of(q.now, subject, func() *breaker.Circuit {
-		whom := about{site: q.site.name, user: q.event.User}
-		if whom.user == "" {
-			whom.client = q.event.Client
-		}
+		whom := q.aboutSender()
 		return breaker.New(f.ownTerms, func(c breaker.Change) { g.ownBreakerChanged(f.Name, whom, &c) })
 	})
 }

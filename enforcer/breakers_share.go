@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/levee/levee/enforcer/internal/breaker"
-	"github.com/levee/levee/enforcer/internal/limit"
 	"github.com/levee/levee/internal/breakerstore"
 	"github.com/levee/levee/internal/wake"
 )
@@ -20,7 +19,6 @@ const (
 
 // breaking is what a gate's breakers have in common.
 type breaking struct {
-	keys    limit.Hasher
 	began   time.Time
 	orders  breakerstore.Orders
 	limited breaker.Marks
@@ -40,7 +38,7 @@ type breaking struct {
 // prepareBreakers leaves the background work until there is a breaker.
 func (g *Gate) prepareBreakers(ctx context.Context) {
 	b := &g.breaking
-	b.keys, b.holder, b.news = limit.NewHasher(g.options.Secret).Text("breakers"), rand.Text(), make(chan struct{}, 1)
+	b.holder, b.news = rand.Text(), make(chan struct{}, 1)
 	b.began = g.options.Now().Truncate(time.Microsecond)
 	b.start = func() {
 		g.workers.Go(func() { g.tendBreakers(ctx) })

@@ -65,7 +65,7 @@ func (g *Gate) useDevices(p *policy, from *Policy, old *policy) error {
 	switch {
 	case from.Identity.Headers.Device == "" && from.Identity.JWT.Claims.Device == "":
 		return errors.New("devices: the identity names no header or claim for the device")
-	case d.Threshold < 0 || d.Threshold > reputation.MaxScore || !(d.Share > 0 && d.Share <= 1):
+	case d.Threshold < 0 || d.Threshold > reputation.MaxScore || !isShare(d.Share):
 		return errors.New("devices: the threshold must be from 1 to 100, and the share from 0 to 1")
 	case d.Probation < time.Minute || d.Probation > 24*time.Hour || d.NewPerAddress < 0:
 		return errors.New("devices: the probation must be from a minute to a day, and the number for an address positive")

@@ -95,12 +95,8 @@ func (f *feed) check(p *policy) error {
 		return errors.New("the step for suspects is a limit or a challenge, and needs their score")
 	case o.Every != 0 && o.Every < time.Second || o.MaxAge < 0:
 		return errors.New("cannot be refreshed more than once a second, nor have a negative age")
-	case slices.ContainsFunc(o.Sites, func(name string) bool {
-		return !slices.ContainsFunc(p.sites, func(s site) bool { return s.name == name })
-	}):
-		return errors.New("names a site that the policy lacks")
 	}
-	return f.settings.Check()
+	return cmp.Or(p.checkSites(f.options.Sites), f.settings.Check())
 }
 
 func (p *policy) feedNamed(name string) *feed {

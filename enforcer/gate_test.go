@@ -221,6 +221,7 @@ func TestBadOptionsAreNamed(t *testing.T) {
 	for want, policy := range map[string]Policy{
 		"not the whole internet":    {TrustedProxies: []netip.Prefix{netip.MustParsePrefix("0.0.0.0/0")}},
 		"each site needs a name":    {Sites: []Site{{Name: "a"}, {Name: "a"}}},
+		"is not a method":           {Quotas: []Quota{{Name: "q", Limit: 1, Per: time.Second, Methods: []string{"GET, POST"}}}},
 		"not the name of a header":  {Identity: Identity{Headers: Fields{User: "X User"}}},
 		"JWT: give exactly one":     {Identity: Identity{JWT: JWT{Issuer: "i"}}},
 		"the challenge's work":      {Challenge: Challenge{Work: 1}},

@@ -13,6 +13,7 @@ import (
 
 	"github.com/levee/levee/enforcer/internal/hot"
 	"github.com/levee/levee/enforcer/internal/limit"
+	"github.com/levee/levee/enforcer/internal/marks"
 	"github.com/levee/levee/internal/classify"
 )
 
@@ -58,7 +59,7 @@ type HotKeyStats struct {
 type hotKeys struct {
 	sites  map[string][]hotKey
 	counts *limit.Limiter
-	marks  *hot.Marks
+	marks  *marks.Table
 }
 
 // hotKey is a [HotKey] on one site.
@@ -83,7 +84,7 @@ func (g *Gate) useHotKeys(p *policy, from *Policy, old *policy) error {
 	case len(from.HotKeys) > maxHotKeys:
 		return fmt.Errorf("there are %d hot keys, and at most %d can be", len(from.HotKeys), maxHotKeys)
 	case old == nil || old.hotKeys == nil:
-		old = &policy{hotKeys: &hotKeys{counts: limit.New(hotCounts), marks: new(hot.Marks)}}
+		old = &policy{hotKeys: &hotKeys{counts: limit.New(hotCounts), marks: new(marks.Table)}}
 	}
 	p.hotKeys = &hotKeys{sites: map[string][]hotKey{}, counts: old.hotKeys.counts, marks: old.hotKeys.marks}
 	for i, rule := range from.HotKeys {
@@ -124,19 +125,12 @@ func newHotKey(from HotKey) (hotKey, error) {
 		return k, errors.New("the period must be from a second to an hour")
 	case !(s.Factor >= 1 && s.Factor <= 1000 && s.Floor >= 1 && s.Floor <= limit.MaxLimit) || s.MinPeers < 4 || s.MinPeers > 500:
 		return k, errors.New("the factor must be from 1 to 1,000, the floor at least 1, and the peers from 4 to 500")
-	case len(k.Routes) > maxRoutes:
-		return k, fmt.Errorf("has more than %d routes", maxRoutes)
 	case k.Route != "":
 		if err := classify.CheckIDPattern(k.Route); err != nil {
 			return k, err
 		}
 	}
-	for _, route := range k.Routes {
-		if err := classify.CheckPattern(route); err != nil {
-			return k, err
-		}
-	}
-	return k, nil
+	return k, checkRoutes(k.Routes)
 }
 
 func (g *Gate) hotKeyStats() (stats []HotKeyStats) {

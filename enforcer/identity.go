@@ -37,13 +37,6 @@ func (p *policy) useIdentity(from Identity) error {
 	return id.Fingerprint.check()
 }
 
-func orOnly[T any](list []T, fallback T) []T {
-	if len(list) == 0 {
-		return []T{fallback}
-	}
-	return slices.Clone(list)
-}
-
 // identify reads the headers only if the peer vouches for them, and a token from anyone.
 func (p *policy) identify(q *request, vouched bool) {
 	e, id := &q.event, &p.identity

@@ -79,7 +79,7 @@ func (x *exchange) takePlaces(v *verdict) {
 	most := p.perAddress
 	if x.places[0], ok = g.inFlight.Acquire(g.keys.inFlight.Address(e.Client).Key(), most); ok && e.User != "" {
 		most = p.perUser
-		x.places[1], ok = g.inFlight.Acquire(g.keys.inFlight.Text(x.site.name).Text(e.User).Key(), most)
+		x.places[1], ok = g.inFlight.Acquire(x.sender(g.keys.inFlight).Key(), most)
 	}
 	if !ok {
 		v.outcome, v.count = schemas.GateOverQuota, limit.Result{Limit: most, RetryAfter: time.Second, ResetAfter: time.Second}

@@ -21,6 +21,14 @@ type about struct {
 	user, device string
 }
 
+// aboutSender names the request's user, or else its address.
+func (q *request) aboutSender() about {
+	if q.event.User != "" {
+		return about{site: q.site.name, user: q.event.User}
+	}
+	return about{site: q.site.name, client: q.event.Client}
+}
+
 type noticeBudget struct {
 	mu     sync.Mutex
 	minute int64

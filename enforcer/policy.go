@@ -193,3 +193,13 @@ func (g *Gate) useTokens(p, old *policy) (err error) {
 	}
 	return nil
 }
+
+// isShare is false for NaN too.
+func isShare(x float64) bool { return x > 0 && x <= 1 }
+
+func orOnly[T any](list []T, fallback T) []T {
+	if len(list) == 0 {
+		return []T{fallback}
+	}
+	return slices.Clone(list)
+}

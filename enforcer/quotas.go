@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math/bits"
 	"net/http"
 	"slices"
 	"strings"
@@ -16,22 +17,6 @@ import (
 
 // maxQuotas bounds the work for one request, as do maxRoutes and maxCosts within a quota.
 const maxQuotas, maxRoutes, maxCosts = 64, 256, 256
-
-// keyspaces keep the limiter's uses apart.
-type keyspaces struct {
-	quota, soft, allowance, previews, answers, inFlight limit.Hasher
-	voice, hot, device, devicePass, newDevices          limit.Hasher
-}
-
-func newKeyspaces(secret []byte) keyspaces {
-	root := limit.NewHasher(secret)
-	return keyspaces{
-		quota: root.Text("quota"), soft: root.Text("soft"), allowance: root.Text("allowance"),
-		previews: root.Text("previews"), answers: root.Text("answers"), inFlight: root.Text("in flight"),
-		voice: root.Text("voice"), hot: root.Text("hot"),
-		device: root.Text("device"), devicePass: root.Text("device pass"), newDevices: root.Text("new devices"),
-	}
-}
 
 // quota is a [Quota] on one site.
 type quota struct {
@@ -75,15 +60,6 @@ func (p *policy) useQuotas(quotas []Quota, hasher limit.Hasher) error {
 	return errors.Join(problems...)
 }
 
-func (p *policy) checkSites(names []string) error {
-	for _, name := range names {
-		if !slices.ContainsFunc(p.sites, func(s site) bool { return s.name == name }) {
-			return fmt.Errorf("no site is named %.80q", name)
-		}
-	}
-	return nil
-}
-
 func newQuota(from Quota) (quota, error) {
 	q := quota{Quota: from}
 	q.By, q.Routes, q.Costs = orOnly(from.By, ByAddress), slices.Clone(from.Routes), slices.Clone(from.Costs)
@@ -100,38 +76,28 @@ func newQuota(from Quota) (quota, error) {
 			return q, fmt.Errorf("cannot count by %.40q", key)
 		}
 	}
-	return q, q.checkRoutes()
+	return q, q.checkFilters()
 }
 
-func (q *quota) checkRoutes() error {
-	if max(len(q.Routes), len(q.Tenants)) > maxRoutes || len(q.Costs) > maxCosts {
-		return fmt.Errorf("has more than %d routes or %d costs, or as many tenants", maxRoutes, maxCosts)
+func (q *quota) checkFilters() error {
+	if len(q.Tenants) > maxRoutes || len(q.Costs) > maxCosts {
+		return fmt.Errorf("has more than %d tenants or %d costs", maxRoutes, maxCosts)
 	}
-	routes := slices.Clone(q.Routes)
 	for _, cost := range q.Costs {
 		if cost.Cost < 1 || cost.Cost > limit.MaxLimit {
 			return fmt.Errorf("a cost is %d, but must be from 1 to %d", cost.Cost, limit.MaxLimit)
 		}
-		routes = append(routes, cmp.Or(cost.Route, classify.AnyRoute))
-	}
-	for _, route := range routes {
-		if err := classify.CheckPattern(route); err != nil {
+		if err := cmp.Or(classify.CheckPattern(cmp.Or(cost.Route, classify.AnyRoute)), checkMethods(cmp.Or(cost.Method, http.MethodGet))); err != nil {
 			return err
 		}
 	}
-	return nil
-}
-
-// isMethod lets GET cover HEAD, which makes most servers do the same work.
-func isMethod(want, got string) bool {
-	return strings.EqualFold(want, got) || got == http.MethodHead && strings.EqualFold(want, http.MethodGet)
+	return cmp.Or(checkRoutes(q.Routes), checkMethods(q.Methods...))
 }
 
 // claim gives the quota's claim on a request, if the request fits.
 func (q *quota) claim(r *request, m *match.Request) (check limit.Check, fits bool) {
 	e := &r.event
-	if len(q.Methods) > 0 && !slices.ContainsFunc(q.Methods, func(want string) bool { return isMethod(want, e.Method) }) ||
-		!q.hasMessageType(r) || len(q.Tenants) > 0 && !q.hasTenant(e.Tenant) {
+	if !hasMethod(q.Methods, e.Method) || !q.hasMessageType(r) || len(q.Tenants) > 0 && !q.hasTenant(e.Tenant) {
 		return check, false
 	}
 	var route string
@@ -163,14 +129,6 @@ func (q *quota) hasMessageType(r *request) bool {
 	}
 	name := r.event.MessageType
 	return name != "" && (slices.Contains(q.MessageTypes, name) || slices.Contains(q.MessageTypes, anyType))
-}
-
-// firstRoute gives the place of the first pattern that either reading of the path fits, or -1.
-func firstRoute(patterns []string, m *match.Request) int {
-	literal, resolved := m.Readings()
-	return slices.IndexFunc(patterns, func(pattern string) bool {
-		return classify.MatchPattern(pattern, resolved) || literal != resolved && classify.MatchPattern(pattern, literal)
-	})
 }
 
 func (q *quota) hasTenant(name string) bool {
@@ -246,4 +204,11 @@ func withRoute(h limit.Hasher, m *match.Request, route string) limit.Hasher {
 		}
 	}
 	return h.Text(route)
+}
+
+// quotas gives those that the request fits, each with the place of its check.
+func (q *request) quotas(yield func(int, *quota) bool) {
+	for i, rest := 0, q.fitted; rest != 0 && yield(i, &q.site.quotas[bits.TrailingZeros64(rest)]); i++ {
+		rest &= rest - 1
+	}
 }

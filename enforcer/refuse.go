@@ -40,6 +40,10 @@ type backoff struct {
 	QuotaResetAt string `json:"quota_reset_at,omitempty"`
 }
 
+func backoffAfter(retryAfterMS int64) *backoff {
+	return &backoff{Strategy: backoffStrategy, BaseMS: backoffBase.Milliseconds(), CapMS: max(backoffCap.Milliseconds(), retryAfterMS)}
+}
+
 // status is that of the answer to a refused request.
 func (v *verdict) status() int {
 	switch v.outcome {
@@ -113,7 +117,7 @@ func writeJSON(w http.ResponseWriter, q *request, v *verdict, shown *challenge.R
 	if v.status() == http.StatusForbidden {
 		body.ErrorCode, body.Message = string(v.outcome), "Access is blocked for now. If that is a mistake, quote the reference."
 	} else {
-		body.backoff = &backoff{Strategy: backoffStrategy, BaseMS: backoffBase.Milliseconds(), CapMS: max(backoffCap.Milliseconds(), body.RetryAfterMS)}
+		body.backoff = backoffAfter(body.RetryAfterMS)
 	}
 	if v.status() == http.StatusTooManyRequests {
 		body.QuotaResetAt = resetAt(&v.count, q.now).UTC().Format(time.RFC3339)

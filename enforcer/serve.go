@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
@@ -93,10 +94,8 @@ func (g *Gate) newServer(handler http.Handler, o *Server) (*http.Server, error) 
 	if o.HeaderTimeout < 0 || o.BodyTimeout < 0 || o.MinBodyRate < 0 || o.IdleTimeout < 0 {
 		return nil, errors.New("the server's timeouts and rate cannot be negative")
 	}
-	for _, route := range o.StreamRoutes {
-		if err := classify.CheckPattern(route); err != nil {
-			return nil, err
-		}
+	if err := checkRoutes(o.StreamRoutes); err != nil {
+		return nil, fmt.Errorf("stream routes: %w", err)
 	}
 	isStream := func(r *http.Request) bool {
 		literal, resolved := classify.Readings(r.URL.EscapedPath())

@@ -13,7 +13,6 @@ import (
 
 	"github.com/levee/levee/enforcer/internal/socket"
 	"github.com/levee/levee/internal/backstage"
-	"github.com/levee/levee/internal/classify"
 	"github.com/levee/levee/internal/match"
 	"github.com/levee/levee/schemas"
 )
@@ -118,8 +117,6 @@ func (p *policy) useWebSockets(from *Policy, tried *backstage.Trial[Policy], old
 
 func (r *socketRules) check(p *policy) error {
 	switch {
-	case len(r.Routes) > maxRoutes:
-		return fmt.Errorf("there are %d routes, and at most %d can be", len(r.Routes), maxRoutes)
 	case min(r.JoinTimeout, r.MessageTimeout, r.IdleTimeout) < 0:
 		return errors.New("a timeout cannot be negative")
 	case r.MaxMessageBytes < 0 || r.MaxMessageBytes > maxMessageBytes:
@@ -129,12 +126,7 @@ func (r *socketRules) check(p *policy) error {
 	case slices.Contains(r.dialect.Path, ""):
 		return fmt.Errorf("the type field %.80q must be names or numbers with single dots between them", r.TypeField)
 	}
-	for _, route := range r.Routes {
-		if err := classify.CheckPattern(route); err != nil {
-			return err
-		}
-	}
-	return p.checkSites(r.Sites)
+	return cmp.Or(checkRoutes(r.Routes), p.checkSites(r.Sites))
 }
 
 func (r *socketRules) useTypes(from *Policy, tried *backstage.Trial[Policy]) error {

@@ -303,10 +303,8 @@ func (s *socketGuard) refuse(q *request, v *verdict, to *socket.Reading, fault *
 	} else {
 		body.Reference = s.gate.references.Make(q.event.Client, q.event.Decision)
 		body.RetryAfterMS = max(roundUp(v.count.RetryAfter, time.Millisecond), 1)
-		body.backoff = &backoff{
-			Strategy: backoffStrategy, BaseMS: backoffBase.Milliseconds(), CapMS: max(backoffCap.Milliseconds(), body.RetryAfterMS),
-			QuotaResetAt: resetAt(&v.count, q.now).UTC().Format(time.RFC3339),
-		}
+		body.backoff = backoffAfter(body.RetryAfterMS)
+		body.QuotaResetAt = resetAt(&v.count, q.now).UTC().Format(time.RFC3339)
 	}
 	why, weight := endRateLimited, 1.0
 	switch {

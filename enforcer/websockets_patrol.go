@@ -117,13 +117,9 @@ func (s *openSocket) close(q *request, why *socket.Ending) bool {
 	if !s.end(why) {
 		return false
 	}
-	g, e := s.gate, &q.event
+	g := s.gate
 	g.sockets.count(&g.sockets.closed, why.Reason)
-	whom := about{site: q.site.name, user: e.User}
-	if e.User == "" {
-		whom.client = e.Client
-	}
-	g.notice("websocket."+why.Reason, whom, "Closed a WebSocket with code %d (%s) after %.0f seconds.", why.Code, why.Reason, q.now.Sub(s.opening.now).Seconds())
+	g.notice("websocket."+why.Reason, q.aboutSender(), "Closed a WebSocket with code %d (%s) after %.0f seconds.", why.Code, why.Reason, q.now.Sub(s.opening.now).Seconds())
 	return true
 }
 

@@ -70,21 +70,7 @@ func isUnreserved(c byte) bool {
 
 // MatchPattern reports whether a path fits a pattern that a person wrote. Unlike in [MatchRoute],
 // "*" stands for any one segment, and case is ignored, as many servers do.
-func MatchPattern(pattern, path string) bool {
-	for {
-		var want, segment string
-		want, pattern = nextSegment(pattern)
-		segment, path = nextSegment(path)
-		switch {
-		case want == "**":
-			return true
-		case want == "" || segment == "":
-			return want == segment
-		case want != "*" && !strings.EqualFold(want, segment):
-			return false
-		}
-	}
-}
+func MatchPattern(pattern, path string) bool { return matchSegments(pattern, path, true) }
 
 // CheckPattern says why a pattern could not mean what its author thinks.
 func CheckPattern(pattern string) error {

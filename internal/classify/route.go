@@ -104,7 +104,9 @@ func Section(path string) string {
 }
 
 // MatchRoute reports whether a path is the given one, has the given route, or lies in the given section.
-func MatchRoute(pattern, path string) bool {
+func MatchRoute(pattern, path string) bool { return matchSegments(pattern, path, false) }
+
+func matchSegments(pattern, path string, byPerson bool) bool {
 	for {
 		var want, segment string
 		want, pattern = nextSegment(pattern)
@@ -114,7 +116,12 @@ func MatchRoute(pattern, path string) bool {
 			return true
 		case want == "" || segment == "":
 			return want == segment
-		case want != segment && (want != "*" || !isVariable(segment)):
+		case want == segment:
+		case want == "*":
+			if !byPerson && !isVariable(segment) {
+				return false
+			}
+		case !byPerson || !strings.EqualFold(want, segment):
 			return false
 		}
 	}

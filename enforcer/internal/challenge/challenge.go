@@ -3,8 +3,8 @@
 //
 // For a request that meets a challenge decision, the gate does this:
 //
-//	if pass, ok := c.Pass(header, site, now); ok && !pass.VoidAgainst(decision) && c.Spend(pass, client, now) == Good {
-//		// let it through, unless a decision on pass:ID is in force
+//	if pass, ok := c.Pass(header, site, now); ok && !voided(pass) && c.Spend(pass, client, now) == Good {
+//		// let it through
 //	} else if Eligible(method, target, header) {
 //		c.Puzzle(w, Visit{...}, now)
 //	} else {

@@ -6,8 +6,6 @@ import (
 	"net/http"
 	"strings"
 	"time"
-
-	"github.com/levee/levee/schemas"
 )
 
 const (
@@ -33,16 +31,6 @@ type Pass struct {
 	// Earned is when its challenge was issued.
 	Earned, Expires time.Time
 	Budget          int
-}
-
-// VoidAgainst reports whether the pass does not answer the decision: a ban, a decision on this pass, or one that
-// voids passes and started once the pass was earned.
-func (p Pass) VoidAgainst(d *schemas.Decision) bool {
-	if d == nil {
-		return false
-	}
-	return d.Action == schemas.Ban || d.VoidsPasses && !d.Start.Before(p.Earned) ||
-		d.Subject.Kind == schemas.KindPass && d.Subject.ID == p.ID
 }
 
 // Pass finds the latest signed, unexpired pass for the site among a request's cookies. It counts nothing and does not allocate.

@@ -96,30 +96,10 @@ func TestSharedPassIsCutOffButARoamingPhoneIsNot(t *testing.T) {
 	}
 }
 
-func TestRevocation(t *testing.T) {
-	pass := newVisitor(t).earn(newGate(t, Options{}))
-	on := func(id string) schemas.Subject { return schemas.Subject{Kind: schemas.KindPass, ID: id} }
-	for name, test := range map[string]struct {
-		decision schemas.Decision
-		void     bool
-	}{
-		"a later challenge":    {schemas.Decision{Action: schemas.Challenge, Start: start.Add(time.Minute)}, false},
-		"an earlier ban":       {schemas.Decision{Action: schemas.Ban, Start: start.Add(-time.Minute)}, true},
-		"voided as earned":     {schemas.Decision{VoidsPasses: true, Start: start}, true},
-		"voided before":        {schemas.Decision{VoidsPasses: true, Start: start.Add(-time.Nanosecond)}, false},
-		"a decision on it":     {schemas.Decision{Subject: on(pass.ID)}, true},
-		"a decision on others": {schemas.Decision{Subject: on("0011223344556677")}, false},
-	} {
-		if got := pass.VoidAgainst(&test.decision); got != test.void {
-			t.Errorf("%s: void is %v", name, got)
-		}
-	}
-}
-
 func TestPassAnswersItsDecisionWhenTheGatesClockIsBehind(t *testing.T) {
 	c, v := newGate(t, Options{}), newVisitor(t)
 	v.visit.Decision = &schemas.Decision{Action: schemas.Challenge, VoidsPasses: true, Start: start.Add(20*time.Second + time.Microsecond)}
-	if v.earn(c).VoidAgainst(v.visit.Decision) {
+	if !v.earn(c).Earned.After(v.visit.Decision.Start) {
 		t.Error("the pass is void against the decision that it was earned for")
 	}
 }

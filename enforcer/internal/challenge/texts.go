@@ -48,6 +48,12 @@ func (c *Challenger) Banned(w http.ResponseWriter, r Refusal, now time.Time) {
 	c.pages.write(w, &view{status: http.StatusForbidden, Icon: "stop", Title: "Access is blocked", Text: text, Reference: r.Reference}, now)
 }
 
+// Listed writes the 403 page for an address that a feed lists. It does not name the feed.
+func (c *Challenger) Listed(w http.ResponseWriter, r Refusal, now time.Time) {
+	text := "This site has blocked your request because your network's address is on a list that it refuses. A VPN or a proxy may be the cause."
+	c.pages.write(w, &view{status: http.StatusForbidden, Icon: "stop", Title: "Access is blocked", Text: text, Reference: r.Reference}, now)
+}
+
 // TooMany writes the 429 page. The caller sets Retry-After and the X-RateLimit headers first.
 func (c *Challenger) TooMany(w http.ResponseWriter, r Refusal, now time.Time) {
 	c.pages.write(w, r.putOff(http.StatusTooManyRequests, "Too many requests"), now)

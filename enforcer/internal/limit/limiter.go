@@ -11,6 +11,7 @@ import (
 	"unsafe"
 
 	"github.com/levee/levee/internal/prefetch"
+	"github.com/levee/levee/internal/wake"
 )
 
 // DefaultKeys is the size of a table for which none is given.
@@ -143,7 +144,7 @@ func (l *Limiter) decide(now int64, claims []claim, shards uint64) (result Resul
 		}
 		s.describe(c, &result)
 		if gates > 0 && s.note(c, gates) {
-			l.hurry()
+			wake.Nudge(l.urgent)
 		}
 	}
 	return result
@@ -152,13 +153,6 @@ func (l *Limiter) decide(now int64, claims []claim, shards uint64) (result Resul
 func (l *Limiter) unlock(shards uint64) {
 	for ; shards != 0; shards &= shards - 1 {
 		l.shards[bits.TrailingZeros64(shards)].Unlock()
-	}
-}
-
-func (l *Limiter) hurry() {
-	select {
-	case l.urgent <- struct{}{}:
-	default:
 	}
 }
 

@@ -2,12 +2,11 @@ package limit
 
 import (
 	"crypto/rand"
-	"errors"
-	"io"
 	"net"
 	"net/netip"
 	"sync"
 
+	"github.com/levee/levee/enforcer/internal/netwrap"
 	"github.com/levee/levee/internal/forwarded"
 )
 
@@ -49,7 +48,7 @@ func (l *listener) Accept() (net.Conn, error) {
 			return conn, nil
 		}
 		if hold, ok := l.caps.Acquire(l.hasher.Address(addr).Key(), l.options.PerAddress); ok {
-			return &heldConn{Conn: conn, hold: hold}, nil
+			return &heldConn{Conn: netwrap.Conn{Conn: conn}, hold: hold}, nil
 		}
 		if l.options.Refused != nil {
 			l.options.Refused(addr)
@@ -63,7 +62,7 @@ func (l *listener) Accept() (net.Conn, error) {
 
 // heldConn gives its place back when it is closed.
 type heldConn struct {
-	net.Conn
+	netwrap.Conn
 	hold Hold
 	once sync.Once
 }
@@ -72,14 +71,3 @@ func (c *heldConn) Close() error {
 	c.once.Do(c.hold.Release)
 	return c.Conn.Close()
 }
-
-// CloseWrite lets net/http and tunnels end one direction without losing an answer.
-func (c *heldConn) CloseWrite() error {
-	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
-		return half.CloseWrite()
-	}
-	return errors.ErrUnsupported
-}
-
-// ReadFrom keeps sendfile and splice within reach.
-func (c *heldConn) ReadFrom(r io.Reader) (int64, error) { return io.Copy(c.Conn, r) }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/levee/levee/internal/wake"
 	"github.com/levee/levee/schemas"
 )
 
@@ -79,10 +80,7 @@ func (o *Outbox) Add(e *schemas.Event) {
 	}
 	o.waiting, o.bytes = append(o.waiting, *e), o.bytes+size
 	if len(o.waiting) == 1 {
-		select {
-		case o.wake <- struct{}{}:
-		default:
-		}
+		wake.Nudge(o.wake)
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/levee/levee/enforcer/internal/marks"
 )
 
 const (
@@ -38,8 +40,8 @@ type Book struct {
 
 	// The rest is for a book that is shared.
 	queue chan question
-	// strangers has the addresses that lately brought a device which the store did not know, each with its minute.
-	strangers []atomic.Uint64
+	// strangers has the addresses that brought a device which the store did not know.
+	strangers *marks.Table
 	// sinceKept belongs to [Book.Sync].
 	sinceKept minute
 }
@@ -49,13 +51,13 @@ func New(now time.Time, shared bool) *Book {
 	b := &Book{entries: make([]entry, Capacity)}
 	b.since.Store(uint32(minuteOf(now)))
 	if shared {
-		b.queue, b.strangers = make(chan question, maxQueued), make([]atomic.Uint64, 1<<14)
+		b.queue, b.strangers = make(chan question, maxQueued), new(marks.Table)
 	}
 	return b
 }
 
 // Since is when scoring began.
-func (b *Book) Since() time.Time { return time.Unix(int64(b.since.Load())*60, 0) }
+func (b *Book) Since() time.Time { return minute(b.since.Load()).start() }
 
 // Standing is what is known of a device.
 type Standing struct {
@@ -128,7 +130,7 @@ func (b *Book) Look(v Visit) Standing {
 	}
 	return Standing{
 		Score: int(e.score), Offended: e.blamed != 0, Rewarded: now < e.passed+minutesPerHour, CanGain: e.canGain(now),
-		Pending: b.queue != nil && e.checked == 0 && !b.bringsStrangers(v.Address, now),
+		Pending: b.queue != nil && e.checked == 0 && !b.strangers.Within(v.Address, now.start(), time.Minute),
 	}
 }
 

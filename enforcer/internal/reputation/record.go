@@ -46,6 +46,8 @@ type minute uint32
 
 func minuteOf(t time.Time) minute { return minute(t.Unix() / 60) }
 
+func (m minute) start() time.Time { return time.Unix(int64(m)*60, 0) }
+
 func minutes(d time.Duration) minute { return minute(d / time.Minute) }
 
 // record is a device's reputation. Its times make a deed count once, however many gates see it.

@@ -42,13 +42,6 @@ func (b *Book) ask(e *entry, address uint64) {
 	}
 }
 
-func strangerMark(address uint64, at minute) uint64 { return address>>32<<32 | uint64(at) }
-
-func (b *Book) bringsStrangers(address uint64, now minute) bool {
-	mark := b.strangers[address%uint64(len(b.strangers))].Load()
-	return mark == strangerMark(address, now) || mark == strangerMark(address, now-1)
-}
-
 // Sync reads the devices that wait, and writes those with news. The time at which scoring began is kept under the id since.
 // Calls must not overlap.
 func (b *Book) Sync(ctx context.Context, s *Settings, store Store, since uint64, at time.Time) error {
@@ -97,7 +90,7 @@ func (b *Book) merge(s *Settings, e *entry, text string, address uint64, now min
 	theirs, found := parseRecord(text)
 	switch {
 	case !found && e.checked == 0:
-		b.strangers[address%uint64(len(b.strangers))].Store(strangerMark(address, now))
+		b.strangers.Set(address, now.start())
 	case !found && e.shared.score > 0 && now >= e.checked+minutes(ShortMemory):
 		// It may have been forgotten, and its blank have expired.
 		e.record = record{}

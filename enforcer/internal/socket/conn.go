@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/gobwas/ws"
+
+	"github.com/levee/levee/enforcer/internal/netwrap"
 )
 
 const (
@@ -165,7 +167,7 @@ func (c *Conn) End(why *Ending) bool {
 		defer time.AfterFunc(closeGrace, func() { _ = c.drop() }).Stop()
 		c.flush()
 		<-c.done
-		_ = c.closeWrite() // The close frame says as much.
+		_ = netwrap.Conn{Conn: c.Conn}.CloseWrite() // The close frame says as much.
 		_, _ = io.CopyN(io.Discard, c.Conn, maxDrainBytes)
 		_ = c.drop()
 	}()
@@ -191,14 +193,7 @@ func (c *Conn) CloseWrite() error {
 	if err := c.Ended(); err != nil {
 		return err
 	}
-	return c.closeWrite()
-}
-
-func (c *Conn) closeWrite() error {
-	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
-		return half.CloseWrite()
-	}
-	return errors.ErrUnsupported
+	return netwrap.Conn{Conn: c.Conn}.CloseWrite()
 }
 
 // SetDeadline sets both deadlines.

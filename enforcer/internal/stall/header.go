@@ -4,11 +4,12 @@ package stall
 import (
 	"crypto/tls"
 	"errors"
-	"io"
 	"net"
 	"net/http"
 	"os"
 	"sync/atomic"
+
+	"github.com/levee/levee/enforcer/internal/netwrap"
 )
 
 // Listen wraps a listener, below TLS, so that [HeaderCutOff] can tell what became of its connections.
@@ -21,11 +22,11 @@ func (l listener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &conn{Conn: inner}, nil
+	return &conn{Conn: netwrap.Conn{Conn: inner}}, nil
 }
 
 type conn struct {
-	net.Conn
+	netwrap.Conn
 	// timedOut is about the latest read.
 	timedOut atomic.Bool
 }
@@ -35,17 +36,6 @@ func (c *conn) Read(p []byte) (int, error) {
 	c.timedOut.Store(errors.Is(err, os.ErrDeadlineExceeded))
 	return n, err
 }
-
-// CloseWrite lets net/http and tunnels end one direction without losing an answer.
-func (c *conn) CloseWrite() error {
-	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
-		return half.CloseWrite()
-	}
-	return errors.ErrUnsupported
-}
-
-// ReadFrom keeps sendfile within reach.
-func (c *conn) ReadFrom(r io.Reader) (int64, error) { return io.Copy(c.Conn, r) }
 
 // HeaderCutOff reports, within [http.Server.ConnState], whether a request's header was begun and not finished in time.
 // The server calls a connection active once it has stopped reading a header of which anything came, so a

@@ -14,6 +14,8 @@ import (
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/json"
 	"github.com/go-jose/go-jose/v4/jwt"
+
+	"github.com/levee/levee/internal/wake"
 )
 
 const (
@@ -147,10 +149,7 @@ func (v *Verifier) payloadOf(token string, keys *keySet) []byte {
 		}
 	}
 	if tried == 0 {
-		select {
-		case v.unknownKey <- struct{}{}:
-		default:
-		}
+		wake.Nudge(v.unknownKey)
 	}
 	return nil
 }
