@@ -155,7 +155,8 @@ type Quota struct {
 	By []Key
 
 	// Sites, Routes, Methods and MessageTypes are the filters, and an empty one fits everything.
-	// In a route "*" is one segment and a final "**" any number, and case is ignored. GET covers HEAD.
+	// In a route "*" is one segment and a final "**" any number, and case is ignored. GET covers HEAD,
+	// and a script such as /login.php covers /login.php/x.
 	// Only a quota with MessageTypes, in which "*" is any type, counts the messages of [WebSockets].
 	Sites, Routes, Methods, MessageTypes []string
 	// Tenants is a filter too, in which "*" is any tenant. SkipAssets leaves out what pages load.

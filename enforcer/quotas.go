@@ -100,15 +100,8 @@ func (q *quota) claim(r *request, m *match.Request) (check limit.Check, fits boo
 	if !hasMethod(q.Methods, e.Method) || !q.hasMessageType(r) || len(q.Tenants) > 0 && !q.hasTenant(e.Tenant) {
 		return check, false
 	}
-	var route string
-	if len(q.Routes) > 0 {
-		i := firstRoute(q.Routes, m)
-		if i < 0 {
-			return check, false
-		}
-		route = q.Routes[i]
-	}
-	if q.SkipAssets && m.LoadsAsset() {
+	route, fits := q.routeOf(m)
+	if !fits || q.SkipAssets && m.LoadsAsset() && scriptOf(m) == "" {
 		return check, false
 	}
 	check = limit.Check{Key: q.key(r, m, route, e.Device), Quota: q.termsAt(r.now).hard, Scale: q.scales[r.tier]}
@@ -118,8 +111,35 @@ func (q *quota) claim(r *request, m *match.Request) (check limit.Check, fits boo
 		if check.Cost = q.cost(r, resolved); literal != resolved {
 			check.Cost = max(check.Cost, q.cost(r, literal))
 		}
+		if script := scriptOf(m); script != "" {
+			check.Cost = max(check.Cost, q.cost(r, script))
+		}
 	}
 	return check, true
+}
+
+// routeOf gives the first of the quota's routes that the request is on, or else that of the script which it runs.
+func (q *quota) routeOf(m *match.Request) (route string, fits bool) {
+	if len(q.Routes) == 0 {
+		return "", true
+	}
+	if i := firstRoute(q.Routes, m); i >= 0 {
+		return q.Routes[i], true
+	}
+	if script := scriptOf(m); script != "" {
+		for _, route := range q.Routes {
+			if classify.MatchPattern(route, script) {
+				return route, true
+			}
+		}
+	}
+	return "", false
+}
+
+// scriptOf is empty unless the path goes on after a script's name.
+func scriptOf(m *match.Request) string {
+	_, resolved := m.Readings()
+	return classify.Script(resolved)
 }
 
 // hasMessageType keeps a quota that was written for requests from counting a WebSocket's messages.
@@ -153,10 +173,7 @@ func (q *quota) countsIdentity(e *schemas.Event) bool {
 
 // keyWithoutDevice takes a request that fits.
 func (q *quota) keyWithoutDevice(r *request, m *match.Request) limit.Key {
-	var route string
-	if len(q.Routes) > 0 {
-		route = q.Routes[firstRoute(q.Routes, m)]
-	}
+	route, _ := q.routeOf(m)
 	return q.key(r, m, route, "")
 }
 

@@ -212,3 +212,16 @@ func TestAVerifiedTokenNamesTheUser(t *testing.T) {
 	r.advance(2 * time.Minute)
 	r.expect("an expired token", r.send(suspect, "GET /", "Authorization", "Bearer "+sign(secret)), 200)
 }
+
+func TestFurtherSegmentsAfterAScriptDodgeNothing(t *testing.T) {
+	login := Quota{Name: "login", Routes: []string{"/login.php"}, Limit: 4, Per: time.Hour, SkipAssets: true}
+	for line, want := range map[string]int{"GET /login.php/x": 4, "GET /Login.PHP%2Fx/y": 4, "GET /login.php/x.css": 4, "GET /other.php/login.php": 10} {
+		if got := newRig(t, withQuotas(login)).admitted(10, suspect, line, "Referer", "http://example.com/"); got != want {
+			t.Errorf("%s passed %d times, want %d", line, got, want)
+		}
+	}
+	costly := Quota{Name: "all", Limit: 10, Per: time.Hour, Costs: []Cost{{Route: "/login.php", Cost: 5}}}
+	if got := newRig(t, withQuotas(costly)).admitted(10, suspect, "GET /login.php/x"); got != 2 {
+		t.Errorf("at a cost of 5 it passed %d times, want 2", got)
+	}
+}

@@ -84,3 +84,22 @@ func CheckPattern(pattern string) error {
 	}
 	return nil
 }
+
+// scriptEndings are those of programs to which servers hand the rest of the path, as PATH_INFO.
+var scriptEndings = [...]string{"php", "cgi", "pl", "aspx", "ashx", "asmx", "cfm"}
+
+// Script gives the path of the program that a longer path runs, as /login.php/x runs /login.php, or else nothing.
+func Script(path string) string {
+	for rest := path; ; {
+		dot := strings.IndexByte(rest, '.')
+		if dot < 0 {
+			return ""
+		}
+		rest = rest[dot+1:]
+		for _, ending := range scriptEndings {
+			if len(rest) > len(ending) && rest[len(ending)] == '/' && strings.EqualFold(rest[:len(ending)], ending) {
+				return path[:len(path)-len(rest)+len(ending)]
+			}
+		}
+	}
+}

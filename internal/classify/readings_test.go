@@ -39,3 +39,14 @@ func FuzzReadings(f *testing.F) {
 		}
 	})
 }
+
+func TestScript(t *testing.T) {
+	for path, want := range map[string]string{
+		"/login.php/x": "/login.php", "/v1.2/a.b.PHP/c.php/d": "/v1.2/a.b.PHP", "/a.cgi/": "/a.cgi",
+		"/login.php": "", "/a.phpx/b": "", "/a.css/b": "", "/php/x": "", "/a.": "", "": "",
+	} {
+		if got := Script(path); got != want {
+			t.Errorf("%q runs %q, want %q", path, got, want)
+		}
+	}
+}
