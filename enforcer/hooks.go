@@ -2,6 +2,7 @@ package enforcer
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"sync"
@@ -60,6 +61,9 @@ func (h *hooks) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	case strings.HasPrefix(endpoint, ownPrefix):
 		h.serveOwn(w, r, target)
+		return
+	case endpoint == "/healthz":
+		_, _ = io.WriteString(w, "ok\n") // The prober may have gone.
 		return
 	default:
 		http.NotFound(w, r)

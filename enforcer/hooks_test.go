@@ -150,3 +150,14 @@ func FuzzVoucher(f *testing.F) {
 		}
 	})
 }
+
+func TestALoadBalancerCanProbeTheHooks(t *testing.T) {
+	r := newRig(t)
+	r.useHooks(backstage.Gateways{})
+	r.impose(suspect, schemas.Ban)
+	r.expect("a prober that is no peer", r.send("10.0.0.1", "GET /healthz"), 200)
+	if events, unread := r.reported(), r.Figures().UnreadChecks; len(events) != 0 || unread != 0 {
+		t.Errorf("the probe made %d events and %d unread checks", len(events), unread)
+	}
+	r.expect("a client's own /healthz", r.viaGateway("envoy", suspect, "GET /healthz"), 403)
+}
