@@ -17,10 +17,9 @@ import (
 )
 
 const (
-	providerTimeout  = 4 * time.Second
-	maxProviderCalls = 64
-	maxReplyBytes    = 64 << 10
-	probeEvery       = 10 * time.Second
+	providerTimeout = 4 * time.Second
+	maxReplyBytes   = 64 << 10
+	probeEvery      = 10 * time.Second
 	// turnstileDummy is what Turnstile's test keys produce. Only its test secrets accept it.
 	turnstileDummy = "XXXX.DUMMY.TOKEN.XXXX"
 )
@@ -39,7 +38,7 @@ type provider struct {
 	// origins are those that the page may load the widget from.
 	origins string
 	client  *http.Client
-	calls   chan struct{}
+	calls   calls
 
 	mu     sync.Mutex
 	probed time.Time
@@ -53,7 +52,7 @@ type reply struct {
 }
 
 func newProvider(c Captcha) (*provider, error) {
-	p := &provider{Captcha: c, calls: make(chan struct{}, maxProviderCalls)}
+	p := &provider{Captcha: c}
 	switch c.Provider {
 	case "turnstile":
 		p.origins = "https://challenges.cloudflare.com"
@@ -99,12 +98,13 @@ func (p *provider) verify(ctx context.Context, token, ticketName string, client 
 	if token == "" {
 		return ErrWrong, nil
 	}
-	select {
-	case p.calls <- struct{}{}:
-		defer func() { <-p.calls }()
-	default:
+	switch began, full := p.calls.begin(client); {
+	case full:
 		return ErrTooOften, fmt.Errorf("%d calls to %s are under way", maxProviderCalls, p.Provider)
+	case !began:
+		return ErrTooOften, nil
 	}
+	defer p.calls.end(client)
 	r, err := p.ask(ctx, token, client)
 	switch {
 	case err != nil:

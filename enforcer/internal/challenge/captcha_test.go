@@ -2,9 +2,11 @@ package challenge
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"net/url"
 	"strings"
 	"sync"
@@ -135,4 +137,37 @@ func TestWaitEndsWhenTheProviderIsBack(t *testing.T) {
 	v.earned(c, v.after(firstWait).get(c, challengetest.WaitURL(t, first)))
 	provider.status.Store(0)
 	v.refused(v.after(probeEvery).get(c, challengetest.WaitURL(t, second)), ErrNoWait)
+}
+
+func TestOneClientCannotTakeAllCallsToTheProvider(t *testing.T) {
+	mock, arrived, release := newMockProvider(t, "hcaptcha"), make(chan struct{}, maxProviderCalls), make(chan struct{})
+	slow := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.PostFormValue("response") == "invented" {
+			arrived <- struct{}{}
+			<-release
+		}
+		mock.ServeHTTP(w, r)
+	}))
+	defer slow.Close()
+	captcha := mock.captcha()
+	captcha.VerifyURL = slow.URL
+	p := newGate(t, Options{Captcha: captcha}).provider
+	// Each is another /64 of one /48.
+	rotating := func(n int) netip.Addr { return netip.AddrFrom16([16]byte{0x20, 1, 0xd, 0xb8, 7: byte(n), 15: 1}) }
+	var flood sync.WaitGroup
+	for n := range maxClientCalls {
+		flood.Go(func() { _, _ = p.verify(t.Context(), "invented", "", rotating(n)) })
+		<-arrived
+	}
+	if refusal, trouble := p.verify(t.Context(), "good:1", "", rotating(99)); !errors.Is(refusal, ErrTooOften) || trouble != nil {
+		t.Errorf("beyond its share the client got %v, with the trouble %v", refusal, trouble)
+	}
+	if refusal, _ := p.verify(t.Context(), "good:2", "", home); refusal != nil {
+		t.Errorf("another visitor got %v", refusal)
+	}
+	close(release)
+	flood.Wait()
+	if refusal, _ := p.verify(t.Context(), "good:3", "", rotating(99)); refusal != nil || len(p.calls.byClient) > 0 {
+		t.Errorf("afterwards the client got %v, and %d callers are remembered", refusal, len(p.calls.byClient))
+	}
 }
