@@ -53,9 +53,12 @@ func (m *Model) agrees(b *breach) bool {
 
 // hammers tells a subject that keeps to one route, or keeps writing or repeating itself, from a build, a sync or a room full of people.
 func hammers(s *measure.Subject) bool {
-	again := max(s.Count(measure.Repeats, measure.Minute), s.Count(measure.Busts, measure.Minute)) + s.Count(measure.Writes, measure.Minute) + s.Count(measure.Messages, measure.Minute)
+	const oneRouteShare = 0.8
 	use := s.DeepestUse()
-	return use.IsBarren() && (again >= s.Count(measure.Dynamic, measure.Minute)/2 || use.Count+use.Extra >= 0.8*s.Count(measure.Dynamic, measure.Quarter))
+	reads := max(s.Count(measure.Repeats, measure.Minute), s.Count(measure.Busts, measure.Minute))
+	again := reads + s.Count(measure.Writes, measure.Minute) + s.Count(measure.Messages, measure.Minute)
+	keepsToRoute := use.Count+use.Extra >= oneRouteShare*s.Count(measure.Dynamic, measure.Quarter)
+	return use.IsBarren() && (again >= s.Count(measure.Dynamic, measure.Minute)/2 || keepsToRoute)
 }
 
 // outlier is the rule of an anomaly that does no harm but for its rate.

@@ -4,21 +4,18 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/levee/levee/internal/classify"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/measure"
 	"github.com/levee/levee/schemas"
 )
 
 const (
-	maxCampaigns  = 32
-	pardonSeconds = 6 * 3600
-	// minRenewalSeconds is the least time between two findings on one campaign.
-	minRenewalSeconds = 30
+	maxCampaigns = 32
+	// These bound the time between two findings on one campaign.
+	minRenewalSeconds, maxRenewalSeconds = 30, 3600
 )
 
 // campaign is a group that was found guilty, for as long as it stays active. Fields are exported for gob.
@@ -76,57 +73,9 @@ func (j *Judge) Hit(id string, count int) {
 	}
 }
 
-// pardoned is a kind of traffic that a person has said is no campaign. Fields are exported for gob.
-type pardoned struct {
-	Harm  measure.Harm
-	Key   uint64
-	Until int64
-}
-
-// isPardoned reports whether a profile would only bring back a campaign that was pardoned.
-func (j *Judge) isPardoned(p *measure.Profile) bool {
-	return slices.ContainsFunc(j.Pardoned, func(pardon pardoned) bool {
-		return pardon.Harm == p.Harm && p.Last < pardon.Until && slices.Contains(p.Act.Routes[:], pardon.Key)
-	})
-}
-
-// ForgetCampaign ends a campaign and clears its evidence. Its traffic may well go on, so for some hours
-// the same harm on the same route makes no campaign.
-func (j *Judge) ForgetCampaign(id string, second int64) {
-	j.endCampaign(id, second, second+pardonSeconds)
-}
-
-// EndCampaign ends a campaign and clears its evidence up to a second. It gives the members that it still knew.
-// Traffic that goes on can make a new campaign.
-func (j *Judge) EndCampaign(id string, second int64) (members []schemas.Subject) {
-	for harm := range j.Pools {
-		for i := range j.Pools[harm].Members {
-			if m := &j.Pools[harm].Members[i]; !m.Removed && m.Campaign == id {
-				members = append(members, m.Subject)
-			}
-		}
-	}
-	j.endCampaign(id, second, second+1)
-	return members
-}
-
-func (j *Judge) endCampaign(id string, second, spareUntil int64) {
-	j.Pardoned = slices.DeleteFunc(j.Pardoned, func(pardon pardoned) bool { return pardon.Until <= second })
-	for _, c := range j.Campaigns {
-		if c.ID == id {
-			j.Pardoned = append(j.Pardoned, pardoned{c.Harm, c.Key, spareUntil})
-			j.Pools[c.Harm].removeIf(func(m *member) bool { return j.isPardoned(&m.Profile) })
-		}
-	}
-	j.Campaigns = slices.DeleteFunc(j.Campaigns, func(c *campaign) bool { return c.ID == id })
-	for harm := range j.Pools {
-		j.Pools[harm].removeIf(func(m *member) bool { return m.Campaign == id })
-	}
-}
-
-func (j *Judge) findCampaigns(tick int64, verdicts []Verdict) []Verdict {
+func (j *Judge) findCampaigns(tick int64, convictions []Conviction) []Conviction {
 	if j.settings.Mode == config.Off {
-		return verdicts
+		return convictions
 	}
 	for harm := range measure.NumHarms {
 		pool := &j.Pools[harm]
@@ -135,36 +84,36 @@ func (j *Judge) findCampaigns(tick int64, verdicts []Verdict) []Verdict {
 		}
 		pool.Fresh = 0
 		for _, cluster := range j.sorter.cluster(pool, tick-horizons[harm], tick) {
-			verdicts = j.try(harm, cluster, tick, verdicts)
+			convictions = j.try(harm, cluster, tick, convictions)
 		}
 	}
 	if len(j.Campaigns) == 0 {
-		return verdicts
+		return convictions
 	}
 	for _, c := range j.Campaigns {
-		verdicts = j.renew(c, tick, verdicts)
+		convictions = j.renew(c, tick, convictions)
 	}
 	j.Campaigns = slices.DeleteFunc(j.Campaigns, func(c *campaign) bool { return tick-c.Seen > horizons[c.Harm] || tick < c.Began })
-	return verdicts
+	return convictions
 }
 
 // try charges a cluster route by route, then what is left by section, then as a whole.
-func (j *Judge) try(harm measure.Harm, cluster []*member, tick int64, verdicts []Verdict) []Verdict {
+func (j *Judge) try(harm measure.Harm, cluster []*member, tick int64, convictions []Conviction) []Conviction {
 	for level := measure.OneRoute; level < measure.NumLevels && len(cluster) >= minGroup; level++ {
 		var groups []group
 		groups, cluster = j.sorter.split(harm, level, cluster)
 		for i := range groups {
 			if c, guilty := j.charge(&groups[i], tick); guilty {
-				verdicts = j.convict(&groups[i], c, tick, verdicts)
+				convictions = j.convict(&groups[i], c, tick, convictions)
 			} else {
 				cluster = append(cluster, groups[i].members...)
 			}
 		}
 	}
-	return verdicts
+	return convictions
 }
 
-func (j *Judge) convict(g *group, charged charge, tick int64, verdicts []Verdict) []Verdict {
+func (j *Judge) convict(g *group, charged charge, tick int64, convictions []Conviction) []Conviction {
 	c := j.campaignOn(g.harm, g.key)
 	isNew := c == nil
 	if isNew {
@@ -188,10 +137,10 @@ func (j *Judge) convict(g *group, charged charge, tick int64, verdicts []Verdict
 	}
 	c.Evidence = j.describe(c, g, charged, tick)
 
-	verdicts, byNetwork := j.reportNetworks(c, g, tick, verdicts)
+	convictions, byNetwork := j.reportNetworks(c, g, tick, convictions)
 	if c.Traits == (schemas.Traits{}) && !byNetwork {
 		if c.Traits, c.Rate = j.traitsFor(c, g, charged, tick); isNew || c.Traits != (schemas.Traits{}) {
-			verdicts = append(verdicts, j.report(c, tick))
+			convictions = append(convictions, j.report(c, tick))
 		}
 	}
 	if byNetwork || g.harm == measure.Loading && charged.name != "reload" && charged.usual >= 1 {
@@ -201,10 +150,10 @@ func (j *Judge) convict(g *group, charged charge, tick int64, verdicts []Verdict
 	for _, m := range g.members {
 		if !m.Reported && !m.Shared && !m.Cleared && m.answersFor(charged) {
 			m.Reported = true
-			verdicts = append(verdicts, j.reportMember(c, m, tick))
+			convictions = append(convictions, j.reportMember(c, m, tick))
 		}
 	}
-	return verdicts
+	return convictions
 }
 
 // dropLeastCampaign makes room, so that a few decoys cannot keep a real campaign out. Its decisions run their course.
@@ -238,93 +187,40 @@ func (m *member) answersFor(charged charge) bool {
 	return m.Acts+roundingSlack >= charged.minActs
 }
 
-// reportNetworks stops the strangers of each network that holds many members, which spares everyone elsewhere.
-// It reports whether that covers most of the group.
-func (j *Judge) reportNetworks(c *campaign, g *group, tick int64, verdicts []Verdict) ([]Verdict, bool) {
-	const manyMembers = 8
-	var networks census
-	covered := 0
-	for _, m := range g.members {
-		if m.Subject.Kind != schemas.KindAddress || m.Established || m.Cleared {
-			continue
-		}
-		count := networks.add(m.Network)
-		if count == manyMembers {
-			covered += manyMembers
-		} else if count > manyMembers {
-			covered++
-		}
-		if count != manyMembers || len(c.Networks) >= maxMembers || tick-c.Networks[m.Network] < repeatSeconds {
-			continue
-		}
-		if c.Networks == nil {
-			c.Networks = map[uint64]int64{}
-		}
-		c.Networks[m.Network] = tick
-		f := j.finding(c, schemas.Subject{Kind: schemas.KindNetwork, Prefix: m.Key.Network().Prefix()}, tick, tick)
-		f.Rule, f.Summary = "campaign.network", "Held many members of a campaign: "+f.Summary
-		f.Traits = schemas.Traits{Strangers: true, Browser: g.cell()&measure.AsBrowser != 0}
-		verdicts = append(verdicts, Verdict{Finding: f})
-	}
-	return verdicts, float32(covered) >= g.size()/2
-}
-
 // renew reports a campaign again while its traits go on stopping requests, and drops them once that dwindles.
-func (j *Judge) renew(c *campaign, tick int64, verdicts []Verdict) []Verdict {
+func (j *Judge) renew(c *campaign, tick int64, convictions []Conviction) []Conviction {
 	// A quarter of the campaign's age is also a quarter of its decision's length.
-	elapsed, period := tick-c.Reported, min(max((c.Reported-c.Began)/4, minRenewalSeconds), 3600)
+	elapsed, period := tick-c.Reported, min(max((c.Reported-c.Began)/4, minRenewalSeconds), maxRenewalSeconds)
 	if c.Traits == (schemas.Traits{}) {
-		return verdicts
+		return convictions
 	}
 	if honest, all := j.bystanders(c, tick); !c.Slow && honest >= minBystanders+all/bystanderShare {
-		return append(verdicts, j.withdraw(c, honest, all, tick))
+		return append(convictions, j.withdraw(c, honest, all, tick))
 	}
 	if elapsed < period {
-		return verdicts
+		return convictions
 	}
 	perMinute := 60 * float32(c.Hits) / float32(elapsed)
-	if c.Hits > 0 && (c.Slow || perMinute >= 60*c.Rate/5 && perMinute >= precision/2*j.ordinaryPerMinute(c, c.Traits.Browser, tick)) {
+	const dwindledBy, idlePeriods = 5, 3
+	if c.Hits > 0 && (c.Slow || perMinute >= 60*c.Rate/dwindledBy && perMinute >= precision/2*j.ordinaryPerMinute(c, c.Traits.Browser, tick)) {
 		// A slow campaign's few hits could all be innocent, so only new members keep it alive.
 		if !c.Slow {
 			c.Seen = tick
 			j.noteIncident(tick)
 		}
-		return append(verdicts, j.report(c, tick))
+		return append(convictions, j.report(c, tick))
 	}
-	if elapsed >= 3*period {
+	if elapsed >= idlePeriods*period {
 		c.Traits, c.Reported = schemas.Traits{}, tick
 	}
-	return verdicts
+	return convictions
 }
 
 // withdraw ends the decisions on a campaign's traits. Its members are then stopped one by one.
-func (j *Judge) withdraw(c *campaign, honest, all float32, tick int64) Verdict {
+func (j *Judge) withdraw(c *campaign, honest, all float32, tick int64) Conviction {
 	c.Traits = schemas.Traits{}
-	verdict := j.report(c, tick)
-	verdict.Withdraws = true
-	verdict.Summary = fmt.Sprintf("About %s of the %s requests a minute with the campaign's traits now come from honest strangers.", number(honest), number(max(all, honest)))
-	return verdict
-}
-
-func (j *Judge) report(c *campaign, tick int64) Verdict {
-	c.Reported, c.Hits = tick, 0
-	f := j.finding(c, schemas.Subject{Kind: schemas.KindCampaign, ID: c.ID}, c.Began, tick)
-	f.Traits = c.Traits
-	return Verdict{Finding: f}
-}
-
-func (j *Judge) reportMember(c *campaign, m *member, tick int64) Verdict {
-	f := j.finding(c, m.Subject, max(m.First, tick-horizons[measure.Loading]), tick)
-	f.Rule, f.Summary = "campaign.member", "Took part in a campaign: "+f.Summary
-	f.AgentFamily, f.Request.Example = classify.Family(m.Act.Agent), example(m.Act.Method, m.Act.MessageType, m.Act.Path)
-	f.Traits = schemas.Traits{Route: classify.Route(m.Act.Path), Method: m.Act.Method, Agent: m.Act.Agent}
-	f.VoidsPasses = m.OnPass
-	return Verdict{Finding: f, Key: m.Key}
-}
-
-func (j *Judge) finding(c *campaign, subject schemas.Subject, since, tick int64) schemas.Finding {
-	return schemas.Finding{
-		Time: time.Unix(tick, 0).UTC(), Site: j.site, Subject: subject, Warrants: schemas.Challenge,
-		Since: time.Unix(since, 0).UTC(), Shadow: j.settings.Mode == config.Shadow, PerMinute: j.model.softRate(), Evidence: c.Evidence,
-	}
+	conviction := j.report(c, tick)
+	conviction.Withdraws = true
+	conviction.Summary = fmt.Sprintf("About %s of the %s requests a minute with the campaign's traits now come from honest strangers.", number(honest), number(max(all, honest)))
+	return conviction
 }

@@ -1,11 +1,6 @@
 package detector
 
-import (
-	"fmt"
-
-	"github.com/levee/levee/internal/classify"
-	"github.com/levee/levee/internal/measure"
-)
+import "github.com/levee/levee/internal/measure"
 
 const (
 	// surgeFactor is how many times its usual traffic a route must get before a group is charged with it.
@@ -131,44 +126,14 @@ func (g *group) accountsFor(extra float32, tick int64) bool {
 	return made >= extra/4 || active >= maxMembers/4 || g.members[0].isWatched() && g.size() >= minWatched
 }
 
+// atLeast reports whether a group has a size, times the tolerance.
 func (j *Judge) atLeast(g *group, size float32) bool {
 	return g.size() >= size*float32(j.settings.Tolerance)
 }
 
-func (j *Judge) overuses(p *measure.Profile) bool {
-	use := usage{Use: &p.Use, claim: p.Claim, write: p.Write, browsed: p.Browsed, bytes: p.Act.Bytes}
-	return use.tooDeepTogether(j.model.Habits.Depths[p.Act.Routes[measure.OneRoute]], float32(j.settings.Tolerance))
-}
-
-// chargeOverusing looks for many senders that each go too deep into one route. When a crowd takes to a route,
-// some go deep too, but most of its use still comes from those who do not.
-func (j *Judge) chargeOverusing(g *group, r *route) (charge, bool) {
-	deep := r.Recent[measure.RouteDeepUses] + r.Recent[measure.RouteSuspects]
-	// When a crowd leaves, its keenest are the last to go.
-	lingering := deep < r.CrowdedBy && j.campaignOn(g.harm, g.key) == nil
-	if guilty := g.level == measure.OneRoute && j.atLeast(g, minGroup) && deep >= 3*r.shallowUses() && !lingering && !j.model.Habits.Failing; !guilty || !j.Routes.settled(r.Second) || j.explainsRefusals(g, r.Second) {
-		return charge{}, false
-	}
-	// A few customers' exports may fall due together, but each has a program of its own.
-	exports := g.count(func(m *member) bool {
-		return m.Claim != classify.Browser && !m.Write && m.Use.Same+m.Use.Failed < m.Use.Count/2
-	})
-	if exports > g.size()/2 && !j.atLeast(g, 2*minGroup) && shared(g, func(m *member) string { return m.Act.Agent }) == "" {
-		return charge{}, false
-	}
-	usual := j.model.Habits.Depths[g.key]
-	what := fmt.Sprintf("each used one route about %s times, where 19 in 20 of its users stop at %s", number(g.median(acts)), number(usual.Uses))
-	if usual.Uses == 0 || g.median(acts) < 2*usual.Uses {
-		pace := g.median(func(m *member) float32 { return m.Use.PerMinute })
-		what = fmt.Sprintf("each used one route about %s times a minute, where 19 in 20 of its users stay under %s", number(pace), number(usual.PerMinute))
-	}
-	return charge{name: "overuse", what: what}, true
-}
-
 // chargeStalling looks for many senders that each hold a few connections open.
 func (j *Judge) chargeStalling(g *group, tick int64) (charge, bool) {
-	guilty := !j.model.Habits.Failing && j.Routes.settled(tick) && j.atLeast(g, 20) && g.median(acts) >= 2.5
+	const minStallers, severalStalls = 20, 2.5
+	guilty := !j.model.Habits.Failing && j.Routes.settled(tick) && j.atLeast(g, minStallers) && g.median(acts) >= severalStalls
 	return charge{name: "stalling", what: "held connections open without finishing a request", minActs: 3}, guilty
 }
-
-func acts(m *member) float32 { return m.Acts }

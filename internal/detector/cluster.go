@@ -3,7 +3,6 @@ package detector
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/levee/levee/internal/measure"
 	"github.com/levee/levee/internal/nearby"
@@ -18,14 +17,6 @@ const (
 	// minGroup is the fewest senders that are ever taken for a campaign.
 	minGroup = 8
 )
-
-// group is senders that behave alike, on one route, section or site.
-type group struct {
-	harm    measure.Harm
-	level   measure.Level
-	key     uint64
-	members []*member
-}
 
 // sorter holds the memory that a judge reuses whenever it divides a pool into groups.
 type sorter struct {
@@ -108,77 +99,4 @@ func (s *sorter) split(harm measure.Harm, level measure.Level, cluster []*member
 		}
 	}
 	return s.groups, rest
-}
-
-func (g *group) size() float32 { return float32(len(g.members)) }
-
-// count gives the number of members that pass a test.
-func (g *group) count(test func(*member) bool) (count float32) {
-	for _, m := range g.members {
-		if test(m) {
-			count++
-		}
-	}
-	return count
-}
-
-// median gives the middle value of a measure of the members.
-func (g *group) median(value func(*member) float32) float32 { return g.quantile(0.5, value) }
-
-func (g *group) quantile(share float64, value func(*member) float32) float32 {
-	var room [maxMembers]float32
-	values := room[:len(g.members)]
-	for i, m := range g.members {
-		values[i] = value(m)
-	}
-	slices.Sort(values)
-	return quantile(values, share)
-}
-
-// distinct counts the different hashes that the members have.
-func distinct[T uint32 | uint64](g *group, hash func(*member) T) (count float32) {
-	var seen census
-	for _, m := range g.members {
-		if seen.add(uint64(hash(m))) == 1 {
-			count++
-		}
-	}
-	return count
-}
-
-// shared gives the value that nine in ten members have, or the zero value.
-func shared[T comparable](g *group, value func(*member) T) T {
-	var leader, none T
-	lead := 0
-	for _, m := range g.members {
-		switch candidate := value(m); {
-		case candidate == leader:
-			lead++
-		case lead == 0:
-			leader, lead = candidate, 1
-		default:
-			lead--
-		}
-	}
-	if g.count(func(m *member) bool { return value(m) == leader }) < 0.9*g.size() {
-		return none
-	}
-	return leader
-}
-
-// cell is the kind of request that the group makes. A cluster never spans two, since they lie a radius apart.
-func (g *group) cell() measure.Cell { return g.members[0].Act.Cell }
-
-// route is the narrowest pattern that covers the group: its one path, or else its route, section or site.
-func (g *group) route() string {
-	path := shared(g, func(m *member) string { return m.Act.Path })
-	if path != "" && len(path) <= maxTraitBytes && !strings.Contains(path, "*") {
-		return path
-	}
-	return routeName(g.level, g.members[0].Act.Path)
-}
-
-// began is the second of the group's earliest recent activity.
-func (g *group) began() int64 {
-	return slices.MinFunc(g.members, func(a, b *member) int { return cmp.Compare(a.Last, b.Last) }).Last
 }

@@ -19,7 +19,8 @@ const (
 	depthUsers = 2000
 	// risingEpochs is how long users must keep going deeper before the route's depth follows them.
 	risingEpochs = 4
-
+	// steadyShare is the part of the uses that must keep their gap for a timer to explain them.
+	steadyShare                        = 0.8
 	smallBytes, costlyBytes, hugeBytes = 1000, 2000, 10 << 20
 )
 
@@ -106,7 +107,9 @@ func (u usage) isTimed() bool   { return u.Timed >= 0.6*(u.Count-2) }
 func (u usage) isFailing() bool { return u.Failed >= u.Count/2 }
 
 // isAimless reports whether a use leads to nothing else, and has no timer to explain that.
-func (u usage) isAimless() bool { return u.IsBarren() && !u.isTimed() && u.Share(u.Steady) < 0.8 }
+func (u usage) isAimless() bool {
+	return u.IsBarren() && !u.isTimed() && u.Share(u.Steady) < steadyShare
+}
 
 // bounds gives the bounds of a use, or false for what apps and open tabs do: small answers on a timer, or to the same question.
 func (u usage) bounds() (overuse, bool) {

@@ -13,7 +13,8 @@ const (
 	// maxForms bounds the routes whose journeys are followed, at about 1 kB each.
 	maxForms = 512
 	// formMinutes is the stretch that a form learns from at once. It waits out one more first, in case a campaign shows.
-	formMinutes = 5
+	formMinutes    = 5
+	stretchSeconds = 60 * formMinutes
 	// formMemory is about how many stretches a form remembers.
 	formMemory = 36
 	// minBlameless is how many senders in a minute must show that a form balks.
@@ -77,7 +78,7 @@ type form struct {
 	RushedAt, AbusedAt int64
 }
 
-func stretchOf(second int64) int64 { return second / (60 * formMinutes) }
+func stretchOf(second int64) int64 { return second / stretchSeconds }
 
 // noteMoves counts the turns of journeys.
 func (j *Judge) noteMoves(moves []measure.Move) {
@@ -107,7 +108,7 @@ func (f *form) note(move *measure.Move, site *routeTable) {
 	if move.Second > f.Second {
 		_, fade := shortFades(move.Second - f.Second)
 		for _, count := range [...]*float32{&f.Taken, &f.Refused, &f.Balked, &f.Blameless} {
-			*count = *count*fade + 1e-20
+			*count = *count*fade + countFloor
 		}
 	}
 	if f.Second = move.Second; move.Blameless {
@@ -161,7 +162,7 @@ func (j *Judge) addForm(route uint64, second int64) *form {
 		}
 	}
 	f := &form{Stretch: stretchOf(second)}
-	f.Minutes = min(max(float32((f.Stretch-1)*60*formMinutes-j.Routes.Born)/60, 0), formMemory*formMinutes)
+	f.Minutes = min(max(float32((f.Stretch-1)*stretchSeconds-j.Routes.Born)/60, 0), formMemory*formMinutes)
 	j.Forms[route] = f
 	return f
 }
@@ -174,7 +175,7 @@ func (f *form) advance(second int64, site *routeTable) {
 		f.Stretch = stretch
 	}
 	for ended := 0; f.Stretch < stretch; ended++ {
-		held := site.held((f.Stretch - 1) * 60 * formMinutes)
+		held := site.held((f.Stretch - 1) * stretchSeconds)
 		if ended == 2 && held {
 			f.Stretch = stretch
 			return
@@ -182,12 +183,12 @@ func (f *form) advance(second int64, site *routeTable) {
 		if ended == 2 {
 			idle := float32(stretch-f.Stretch) * formMinutes
 			kept := float32(math.Pow(float64(f.Minutes/(f.Minutes+formMinutes)), float64(stretch-f.Stretch)))
-			f.Usual.combine(&f.Usual, func(usual, _ float32) float32 { return usual*kept + 1e-20 })
+			f.Usual.combine(&f.Usual, func(usual, _ float32) float32 { return usual*kept + countFloor })
 			f.Stretch, f.Minutes = stretch, min(f.Minutes+idle, formMemory*formMinutes)
 			return
 		}
 		// The waiting stretch ended when the current one began.
-		watched := min(float32(f.Stretch*60*formMinutes-site.Born)/60, formMinutes)
+		watched := min(float32(f.Stretch*stretchSeconds-site.Born)/60, formMinutes)
 		if watched > 0 && stretchOf(f.AbusedAt) < f.Stretch-1 {
 			f.learn(watched, held)
 		}
@@ -198,23 +199,24 @@ func (f *form) advance(second int64, site *routeTable) {
 // learn folds in the waiting stretch. It counts for at most a few usual ones, so an attack that creeps up teaches only slowly.
 // One that was held may have been heard only in part, and lowers nothing.
 func (f *form) learn(minutes float32, held bool) {
+	const timesUsual, leeway = 3, 5
 	settled := f.Minutes >= 2*formMinutes
 	f.Minutes = min(f.Minutes+minutes, formMemory*formMinutes)
 	f.Usual.combine(&f.Waiting, func(usual, count float32) float32 {
 		if settled {
-			count = min(count, 3*usual*minutes+5)
+			count = min(count, timesUsual*usual*minutes+leeway)
 		}
 		if held {
 			count = max(count, usual*minutes)
 		}
-		return usual + (count-usual*minutes)/f.Minutes + 1e-20
+		return usual + (count-usual*minutes)/f.Minutes + countFloor
 	})
 }
 
 // pace gives the moves a minute beyond the usual, over the last five to ten minutes or since something began.
 func (f *form) pace(began, tick int64) (pace moveCounts) {
-	minutes := float32(max(tick-max(began, (f.Stretch-1)*60*formMinutes), 60)) / 60
-	all := float32(max(tick-(f.Stretch-1)*60*formMinutes, 60)) / 60
+	minutes := float32(max(tick-max(began, (f.Stretch-1)*stretchSeconds), 60)) / 60
+	all := float32(max(tick-(f.Stretch-1)*stretchSeconds, 60)) / 60
 	pace = f.Current
 	pace.combine(&f.Waiting, func(current, waiting float32) float32 { return current + waiting })
 	pace.combine(&f.Usual, func(count, usual float32) float32 { return max(count-usual*all, 0) / minutes })
@@ -225,7 +227,9 @@ func (f *form) pace(began, tick int64) (pace moveCounts) {
 func (f *form) isPressed(journey *measure.Journey) bool {
 	turn, tries := journey.Run()
 	move := measure.Move{Turn: turn, Approach: journey.Approach, Tries: min(tries, measure.MaxTries)}
-	return *f.Current.of(&move)+*f.Waiting.of(&move) > 2*2*formMinutes**f.Usual.of(&move)
+	const timesUsual, minutes = 2, 2 * formMinutes
+	lately, usual := *f.Current.of(&move)+*f.Waiting.of(&move), *f.Usual.of(&move)
+	return lately > timesUsual*minutes*usual
 }
 
 // honestPerMinute estimates how many ordinary journeys of a kind reach each length. Where it has seen few, it

@@ -12,6 +12,8 @@ import (
 // A sender can fake every sign of a visitor, but not that its use of a form ends as an honest use does.
 
 const (
+	// minTries is the shortest run in vain that counts.
+	minTries = 2
 	// minStuck is how many members must have had the time to get somewhere, and maxFreed the share of them that may have.
 	minStuck, maxFreed, maxFreedAtHome = 20, 0.06, 0.2
 	// stuckFactor is how many times as many senders as usual must be getting nowhere.
@@ -86,7 +88,7 @@ func (j *Judge) chargeFruitless(g *group, tick int64) (c charge, guilty bool) {
 	pace, honest := f.pace(began, tick), f.honestPerMinute(turn, approach)
 	runs := &pace.Runs[turn][approach]
 
-	tries, freed := 2, float32(maxFreed)
+	tries, freed := minTries, float32(maxFreed)
 	switch {
 	case approach == measure.AtHome:
 		// Whoever is in the midst of a visit goes on whatever happens, so only a long run tells.
@@ -104,6 +106,7 @@ func (j *Judge) chargeFruitless(g *group, tick int64) (c charge, guilty bool) {
 	if runs[tries-1] < stuckFactor*float32(j.settings.Tolerance)*honest[tries-1] || known && !works {
 		return c, false
 	}
+	// Of the readers who try a dead link twice, few go on beyond what people do.
 	const persistingShare = 0.25
 	if g.followsLinks() && runs[measure.HumanRefusals] < persistingShare*runs[1] {
 		return c, false
@@ -112,10 +115,10 @@ func (j *Judge) chargeFruitless(g *group, tick int64) (c charge, guilty bool) {
 	if !j.atLeast(&stuck, minStuck) {
 		return c, false
 	}
-	if turn == measure.Refused && works && j.model.Habits.ExpectsAssets() && stuck.count(posesAsBrowser) >= nearlyAllShare*stuck.size() {
+	if turn == measure.Refused && works && j.model.Habits.ExpectsAssets() && stuck.has(nearlyAllShare, posesAsBrowser) {
 		freed = max(freed, stuck.luck())
 	}
-	if stuck.count(isCleared) > freed*stuck.size() || stuck.count(isOlder) >= stuck.size()/2 {
+	if stuck.count(isCleared) > freed*stuck.size() || stuck.has(halfShare, isOlder) {
 		return c, false
 	}
 	c = charge{name: "fruitless", minActs: float32(stopAt), perMinute: sum(runs[:])}
@@ -124,10 +127,7 @@ func (j *Judge) chargeFruitless(g *group, tick int64) (c charge, guilty bool) {
 		guilty = j.areGuessing(&stuck, f, works, tick)
 		c.what = fmt.Sprintf("were each refused by one form %d times or more, and %s of %s then got in or went on", tries, number(stuck.count(isCleared)), number(stuck.size()))
 	} else {
-		// In a crowd, the same share as ever tries again.
-		usualShare := measure.Ratio(f.Usual.reached(turn, 2), f.Usual.reached(turn, 1))
-		const leastShare, timesUsual, enoughShare, habitualShare = 0.25, 1.5, 0.75, 0.5
-		guilty = works && f.leadsOn() && runs[1] >= min(leastShare+timesUsual*usualShare, enoughShare)*runs[0] && usualShare < habitualShare
+		guilty = works && f.leadsOn() && f.isResubmittedUnusually(runs)
 		c.what = fmt.Sprintf("each submitted one form %d times or more, and %s of %s then went on as %.0f%% of its users do", tries,
 			number(stuck.count(isCleared)), number(stuck.size()), 100*min(measure.Ratio(f.Usual.WentOn, f.Usual.reached(turn, 1)), 1))
 	}
@@ -137,10 +137,18 @@ func (j *Judge) chargeFruitless(g *group, tick int64) (c charge, guilty bool) {
 	return c, guilty
 }
 
+// isResubmittedUnusually reports whether far more of the extra submissions that were taken are made again than is the form's habit.
+// In a crowd, the same share as ever tries again.
+func (f *form) isResubmittedUnusually(extra *[measure.MaxTries]float32) bool {
+	const leastShare, timesUsual, enoughShare, habitualShare = 0.25, 1.5, 0.75, 0.5
+	usualShare := measure.Ratio(f.Usual.reached(measure.Taken, 2), f.Usual.reached(measure.Taken, 1))
+	return usualShare < habitualShare && extra[1] >= min(leastShare+timesUsual*usualShare, enoughShare)*extra[0]
+}
+
 // luck is the share of guessers that may get in: some guesses are right, so it grows with their tries.
 func (g *group) luck() float32 {
 	const perTry, most = 0.05, 0.3
-	if g.count(isAccused) >= g.size()/2 {
+	if g.has(halfShare, isAccused) {
 		// Those already stopped are no longer profiled, so their counts stay where they were.
 		return most
 	}
@@ -184,20 +192,22 @@ func (j *Judge) stuckMembers(g *group, turn measure.Turn, tries int, tick int64)
 
 // worksSince reports whether others' journeys have ended well since a second, and whether enough were due to tell.
 func (f *form) worksSince(stuck measure.Turn, since, tick int64) (works, known bool) {
-	since = max(since, tick-2*60*formMinutes)
+	// Half of those that were due will do, but never just one.
+	const leastBorne = 2
+	since = max(since, tick-2*stretchSeconds)
 	due, borne := f.Usual.fruits(stuck)*float32(tick-since)/60, float32(0)
 	for _, second := range f.Fruits[stuck] {
 		if second >= since {
 			borne++
 		}
 	}
-	return borne >= min(max(due/2, 2), float32(len(f.Fruits[stuck]))), due >= 1
+	return borne >= min(max(due/2, leastBorne), float32(len(f.Fruits[stuck]))), due >= 1
 }
 
 // areGuessing reports whether the refusals of some senders are their own doing.
 func (j *Judge) areGuessing(stuck *group, f *form, works bool, tick int64) bool {
 	r, first := j.Routes.at(stuck.key, tick-1, j.inIncident(tick)), stuck.members[0]
-	varied := stuck.count(func(m *member) bool { return m.Journey.Varied }) >= stuck.size()/2
+	varied := stuck.has(halfShare, func(m *member) bool { return m.Journey.Varied })
 	// Those who came too late ask for the same thing again.
 	soldOut := !varied && (within(tick, f.RushedAt, rushSeconds) || !f.knowsRushes())
 	if soldOut || within(tick, r.TroubledAt, troubleSeconds) || !works && within(tick, j.FailedAt, troubleSeconds) {
@@ -208,9 +218,9 @@ func (j *Judge) areGuessing(stuck *group, f *form, works bool, tick int64) bool 
 	polling := func(m *member) bool {
 		return m.Journey.KeepsTime() && !m.Journey.Varied && m.Act.Bytes < smallBytes && float32(m.Last-m.Journey.Began) < slowestPollSeconds*m.Acts
 	}
-	status := shared(stuck, func(m *member) int { return m.Act.Status })
+	status := consensus(stuck, statusOf)
 	switch {
-	case stuck.count(polling) >= stuck.size()/2:
+	case stuck.has(halfShare, polling):
 		return false
 	case first.Journey.Approach == measure.AtHome:
 		// A broken feature refuses the same thing every time.
@@ -227,20 +237,17 @@ func (j *Judge) areGuessing(stuck *group, f *form, works bool, tick int64) bool 
 func (j *Judge) explainsRefusals(g *group, tick int64) bool {
 	const seconds, minDue = 60, 3
 	f := j.Forms[g.key]
-	if f == nil || g.count(func(m *member) bool { return min(m.Use.Failed, m.Use.Same) >= m.Use.Count/2 }) < g.size()/2 {
+	if f == nil || !g.has(halfShare, func(m *member) bool { return min(m.Use.Failed, m.Use.Same) >= m.Use.Count/2 }) {
 		return false
 	}
 	due := f.Usual.fruits(measure.Refused) * seconds / 60
 	return within(tick, f.RushedAt, rushSeconds) || due >= minDue && !within(tick, f.Fruits[measure.Refused][0], seconds)
 }
 
+// isOlder reports whether a member was a visitor well before its journey, and came to the form by way of the site.
 func isOlder(m *member) bool {
 	return m.Established && m.Journey.Began-m.First >= olderSeconds && m.Journey.Approach != measure.Cold
 }
-
-func posesAsBrowser(m *member) bool { return m.Act.Cell&measure.AsBrowser != 0 && !m.Browsed }
-
-func isAccused(m *member) bool { return m.Campaign != "" }
 
 func sum(values []float32) (total float32) {
 	for _, value := range values {
@@ -255,7 +262,7 @@ func (j *Judge) journeyTraits(c *campaign, g *group, charged charge, traits sche
 	j.weighTraits(c, g, traits)
 	ordinary := c.AgentShare * (charged.usual + 1/max(j.Forms[g.key].Minutes, 1))
 	if !g.members[0].Write || ordinary > maxOrdinaryPerMinute || charged.perMinute < precision*ordinary ||
-		g.count(func(m *member) bool { return tick-m.First <= recruitSeconds }) < minRecruits {
+		g.recruits(tick, recruitSeconds) < minRecruits {
 		return schemas.Traits{}, 0
 	}
 	return traits, charged.perMinute / 60

@@ -2,7 +2,6 @@ package detector
 
 import (
 	"fmt"
-	"math"
 
 	"github.com/levee/levee/internal/classify"
 	"github.com/levee/levee/internal/config"
@@ -133,14 +132,6 @@ func tryMessages(step *measure.Step, try func(r *rule, level schemas.Action, spa
 	}
 }
 
-// voicesSlack allows for several clients at an address that has not been shown to be shared.
-func voicesSlack(s *measure.Subject) float32 {
-	if !isShared(s) && s.ConcurrentVoices() >= measure.SharedVisits {
-		return sharedSlack
-	}
-	return 1
-}
-
 // explainGate puts a breach of a gate rule into words and numbers.
 func explainGate(step *measure.Step, b breach) schemas.Evidence {
 	return schemas.Evidence{
@@ -148,13 +139,4 @@ func explainGate(step *measure.Step, b breach) schemas.Evidence {
 		Summary:     fmt.Sprintf(b.rule.what+" within %s; the threshold is %s.", number(b.count), b.span, number(b.threshold)),
 		AgentFamily: classify.Family(step.Event.Agent), Statuses: statusMix(step.Subject, b.span), Request: requestOf(step.Event),
 	}
-}
-
-// softRate is the rate that a limit allows: far above what the site's visitors do, however quiet they are.
-func (m *Model) softRate() float64 {
-	const prior, least, headroom = 300, 120, 4
-	if m.forest == nil {
-		return prior
-	}
-	return math.Ceil(float64(max(least, headroom*m.high[measure.DynamicPerMinute])))
 }

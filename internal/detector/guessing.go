@@ -19,6 +19,10 @@ const (
 	minGuessers, minSlowGuessers = 12, 10
 	// suspectShare is the part of a form's submissions that must be blind or refused.
 	suspectShare = 0.6
+	// minErrorShare is the part of a guesser's requests that must fail. An app that is refused one thing among many successes has a bug.
+	minErrorShare = 0.4
+	// minRefusals is what it takes for a decision on a member that was refused, since one is anyone's typing error.
+	minRefusals = 3
 )
 
 // chargeGuessing looks for many senders that submit one form and all get the same answer.
@@ -26,48 +30,53 @@ func (j *Judge) chargeGuessing(g *group, r *route, surging bool, tick int64) (ch
 	if g.level != measure.OneRoute {
 		return charge{}, false
 	}
-	// Answers are alike within a tenth of their size and the length of a name.
-	const nameBytes, alikeShare, minErrorShare, churningShare, knownErrorRatio = 32, 0.8, 0.4, 0.6, 0.2
-	size := g.median(func(m *member) float32 { return float32(m.Act.Bytes) })
-	status := shared(g, func(m *member) int { return m.Act.Status })
-	alike := g.count(func(m *member) bool {
-		return math.Abs(float64(float32(m.Act.Bytes)-size)) <= float64(nameBytes+size/10)
-	})
-	if status == 0 || alike < alikeShare*g.size() {
+	size, status := g.median(answerBytes), consensus(g, statusOf)
+	if status == 0 || !g.getsAnswersOf(size) {
 		return charge{}, false
 	}
 	denied := status >= http.StatusBadRequest
 	c := charge{name: "guessing", what: "submitted one form without rendering it, and all got the same answer", minActs: 1}
 	if denied {
-		// An app that is refused one thing among many successes has a bug, and one refusal is anyone's typing error.
 		if g.median(func(m *member) float32 { return float32(m.Point[measure.TraitErrors]) }) < minErrorShare {
 			return charge{}, false
 		}
-		c.what, c.minActs = "submitted one form and were all refused", 3
+		c.what, c.minActs = "submitted one form and were all refused", minRefusals
 	}
+	habits := &j.model.Habits
 	// A whole page in answer to a blind post is a form shown again. A small answer may be an app's web view at work.
-	posing := g.cell()&measure.AsBrowser != 0 && j.model.Habits.ExpectsAssets() && !g.members[0].Browsed &&
-		(size >= smallBytes || denied && !g.polls()) || g.count(func(m *member) bool { return m.Churns }) >= churningShare*g.size()
-	recent := g.count(func(m *member) bool { return tick-m.Last < guessSeconds })
-	if surging && recent >= minGuessers*float32(j.settings.Tolerance) &&
-		r.Recent[measure.RouteSuspectWrites] >= suspectShare*r.Recent[measure.RouteWrites] && r.Recent[measure.RouteKnownErrors] < knownErrorRatio*r.Recent[measure.RouteSuspectWrites]+1 &&
-		(posing && (!j.model.Habits.Failing || g.count(isIntroduced) < g.size()/2) || j.neverGetIn(g, r, tick)) {
-		return c, true
+	unrendered := posesAsBrowser(g.members[0]) && habits.ExpectsAssets() && (size >= smallBytes || denied && !g.polls())
+	posing := unrendered || g.has(majorityShare, isChurning)
+	if surging && j.pressesForm(g, r, tick) {
+		excused := habits.Failing && g.has(halfShare, isIntroduced)
+		if posing && !excused || j.neverGetIn(g, r, tick) {
+			return c, true
+		}
 	}
 	c.slow = true
-	return c, posing && !j.model.Habits.Failing && j.atLeast(g, minSlowGuessers) && distinct(g, func(m *member) uint64 { return m.Network }) >= minGroup &&
-		r.Baseline[measure.RouteSuspectWrites] >= suspectShare*r.Baseline[measure.RouteWrites] && g.count(isCleared) < g.size()/2
+	habitual := r.Baseline[measure.RouteSuspectWrites] >= suspectShare*r.Baseline[measure.RouteWrites]
+	return c, posing && !habits.Failing && habitual && j.atLeast(g, minSlowGuessers) && distinct(g, networkOf) >= minGroup && !g.has(halfShare, isCleared)
 }
 
-func isCleared(m *member) bool    { return m.Cleared }
-func isIntroduced(m *member) bool { return m.Introduced }
+// getsAnswersOf reports whether the members' answers have one size, give or take a tenth and the length of a name.
+func (g *group) getsAnswersOf(size float32) bool {
+	const nameBytes, alikeShare = 32, 0.8
+	return g.has(alikeShare, func(m *member) bool { return math.Abs(float64(answerBytes(m)-size)) <= float64(nameBytes+size/10) })
+}
+
+// pressesForm reports whether enough members are at it now, and guesses are most of what a form gets while it serves its known users.
+func (j *Judge) pressesForm(g *group, r *route, tick int64) bool {
+	const knownErrorRatio = 0.2
+	active, guesses := g.count(func(m *member) bool { return tick-m.Last < guessSeconds }), r.Recent[measure.RouteSuspectWrites]
+	return active >= minGuessers*float32(j.settings.Tolerance) &&
+		guesses >= suspectShare*r.Recent[measure.RouteWrites] && r.Recent[measure.RouteKnownErrors] < knownErrorRatio*guesses+1
+}
 
 // polls reports whether the members were served something and then ask every few seconds by the clock,
 // as a device does that waits for its owner's approval.
 func (g *group) polls() bool {
 	const slowestPerMinute = 3.5
-	waiting := g.count(func(m *member) bool { return m.Introduced && m.Run.Polls() && m.Run.PerMinute() > slowestPerMinute })
-	return waiting >= g.size()/2 && g.median(func(m *member) float32 { return float32(m.Act.Bytes) }) < smallBytes
+	waits := func(m *member) bool { return m.Introduced && m.Run.Polls() && m.Run.PerMinute() > slowestPerMinute }
+	return g.has(halfShare, waits) && g.median(answerBytes) < smallBytes
 }
 
 // neverGetIn reports whether senders that show no other sign of abuse have had time to be accepted, and are not.
@@ -78,21 +87,9 @@ func (j *Judge) neverGetIn(g *group, r *route, tick int64) bool {
 	// Whoever was shown the form first may be a person, and takes longer.
 	const coldPatience, maxCleared = 15, 0.25
 	patience := int64(coldPatience)
-	if g.count(isIntroduced) >= g.size()/2 {
+	if g.has(halfShare, isIntroduced) {
 		patience = refusedPatience
 	}
 	tried, cleared := g.matured(tick, patience, guessSeconds)
 	return tried >= minGuessers*float32(j.settings.Tolerance) && cleared < maxCleared*tried
-}
-
-// matured counts the members that came at least some seconds ago and were lately active, and the cleared ones among them.
-func (g *group) matured(tick, patience, lately int64) (all, cleared float32) {
-	for _, m := range g.members {
-		if tick-m.First >= patience && tick-m.Last <= lately {
-			if all++; m.Cleared {
-				cleared++
-			}
-		}
-	}
-	return all, cleared
 }

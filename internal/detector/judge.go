@@ -13,8 +13,6 @@ const (
 	incidentSeconds = 120
 	// maxPauseSeconds ends the pause of an incident that has become the site's daily life.
 	maxPauseSeconds = 6 * 3600
-	// habitNewcomers is how many new browsers the site's habits are averaged over.
-	habitNewcomers = 4000
 )
 
 // Judge sees one site as a whole. It trains the site's model, keeps its routes' baselines and finds campaigns.
@@ -155,88 +153,12 @@ func (j *Judge) Absorb(summary *measure.Summary, tick int64) {
 	}
 }
 
-func (j *Judge) learnHabits(tally *measure.Tally) {
-	// One second counts for only so much, so that the opening of an attack cannot wipe the habits out.
-	const maxPerTally = 4
-	newcomers, visitors := float32(tally.Counts[measure.RouteNewcomers]-tally.Counts[measure.RouteStoppedNewcomers]), float32(tally.Counts[measure.RouteVisitors])
-	j.Newcomers += min(newcomers, maxPerTally)
-	j.Visitors += min(visitors, maxPerTally)
-	j.Referred += min(float32(tally.Counts[measure.RouteReferredVisitors]), maxPerTally)
-	if j.Newcomers > habitNewcomers {
-		j.Newcomers, j.Visitors, j.Referred = j.Newcomers/2, j.Visitors/2, j.Referred/2
-	}
-}
-
-// Verdict is a judge's finding on a campaign or one of its members.
-type Verdict struct {
-	schemas.Finding
-	// Key is the member's, or zero for the campaign itself.
-	Key measure.Key
-	// Withdraws says that the decisions on the campaign's traits must end, for the reason in its summary.
-	Withdraws bool
-}
-
 // EndTick closes a second: it updates the model and appends the findings on campaigns.
 // An error means that training failed, and the previous forest goes on serving.
-func (j *Judge) EndTick(tick int64, verdicts []Verdict) ([]Verdict, error) {
+func (j *Judge) EndTick(tick int64, convictions []Conviction) ([]Conviction, error) {
 	j.updateHabits(tick)
-	verdicts = j.findCampaigns(tick, verdicts)
-	return verdicts, j.train(tick)
-}
-
-func (j *Judge) updateHabits(tick int64) {
-	// Habits change slowly, and most ticks of a quiet site bring one request.
-	const everySeconds = 5
-	if elapsed := tick - j.HabitsAt; elapsed >= 0 && elapsed < everySeconds {
-		return
-	}
-	j.HabitsAt = tick
-	habits := &j.model.Habits
-	const minVisitors = 2
-	habits.Surging = j.Routes.settled(tick) && within(tick, j.Routes.SurgedAt, watchSeconds) && j.settings.Mode != config.Off
-	habits.AssetShare = 0
-	if j.Visitors >= minVisitors {
-		habits.AssetShare = min(measure.Ratio(j.Visitors, j.Newcomers), 1)
-	}
-	site := j.Routes.find(measure.SiteRoute)
-	if site == nil {
-		return
-	}
-	browsers, referred := site.Baseline.browsers()
-	habits.Referers = j.Visitors >= minVisitors && j.Referred >= 0.5*j.Visitors || browsers >= 1 && referred >= 0.5*browsers
-
-	habits.Awaited = site.isRife(measure.RouteVisitorReloads, 0.02, tick)
-	habits.Moved = site.isRife(measure.RouteLedMisses, 0.05, tick)
-
-	if !within(tick, j.BalkedAt, troubleSeconds) {
-		habits.Balking = 0
-	}
-	if habits.Failing = j.isFailing(site, tick); habits.Failing {
-		j.FailedAt = tick
-	}
-}
-
-// isFailing reports whether many established visitors are failing. That lasts until some are served again.
-func (j *Judge) isFailing(site *route, tick int64) bool {
-	const minWitnesses, moreOften = 20, 0.3
-	fade := measure.Minute.Fade(tick - site.Second)
-	witnesses, failed := fade*site.Recent[measure.RouteWitnesses], fade*site.Recent[measure.RouteWitnessErrors]
-	var usual float32
-	if j.Routes.settled(tick) {
-		// A younger baseline may be the failure itself.
-		usual = measure.Ratio(site.Baseline[measure.RouteWitnessErrors], site.Baseline[measure.RouteWitnesses])
-	}
-	high := measure.Ratio(failed, witnesses) >= usual+moreOften
-	if j.model.Habits.Failing {
-		return high || witnesses-failed < 0.5
-	}
-	return high && witnesses >= j.Routes.quorum(minWitnesses, tick)
-}
-
-// isRife reports whether something has happened often in the last minute, and to a share of a route's requests.
-func (r *route) isRife(c measure.RouteCounter, share float32, tick int64) bool {
-	const often = 8
-	return r.Recent[c] >= share*r.Recent[measure.RouteRequests] && r.Recent[c]*measure.Minute.Fade(tick-r.Second) >= often
+	convictions = j.findCampaigns(tick, convictions)
+	return convictions, j.train(tick)
 }
 
 func (j *Judge) inIncident(tick int64) bool {
@@ -248,13 +170,6 @@ func (j *Judge) noteIncident(tick int64) {
 		j.IncidentSince = tick
 	}
 	j.IncidentSeen = tick
-}
-
-// Forget clears what the judge holds against the senders that a test accepts.
-func (j *Judge) Forget(pardoned func(schemas.Subject) bool) {
-	for harm := range j.Pools {
-		j.Pools[harm].removeIf(func(m *member) bool { return pardoned(m.Subject) })
-	}
 }
 
 // ForgetSubjects drops all that is filed by subject, for when subjects' keys change their meaning. The model stays.

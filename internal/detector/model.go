@@ -112,3 +112,12 @@ func sortColumn(values, spare []float32) {
 }
 
 func quantile[T any](sorted []T, q float64) T { return sorted[int(q*float64(len(sorted)-1)+0.5)] }
+
+// softRate is the rate that a limit allows: far above what the site's visitors do, however quiet they are.
+func (m *Model) softRate() float64 {
+	const prior, least, headroom = 300, 120, 4
+	if m.forest == nil {
+		return prior
+	}
+	return math.Ceil(float64(max(least, headroom*m.high[measure.DynamicPerMinute])))
+}

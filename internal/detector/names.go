@@ -1,10 +1,16 @@
 package detector
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
+
+// SolvedRule is the finding that a subject solved its challenge and then behaved.
+const SolvedRule = "gate.passed"
 
 // RuleNames lists, in order, every rule that a finding can name.
 func RuleNames() []string {
-	names := []string{"flood.syn", "gate.relapse", "gate.passed", "forest." + outlier.name}
+	names := []string{"flood.syn", "gate.relapse", SolvedRule, "forest." + outlier.name}
 	for _, r := range pursuitRules {
 		names = append(names, "forest."+r.name)
 	}
@@ -21,4 +27,20 @@ func RuleNames() []string {
 	}
 	slices.Sort(names)
 	return names
+}
+
+// FeatureOf names the feature that measures the harm behind one of the forest's rules, or gives "".
+func FeatureOf(name string) string {
+	name = strings.TrimPrefix(name, "forest.")
+	for _, r := range pursuitRules {
+		if r.name == name {
+			return r.feature.String()
+		}
+	}
+	for _, r := range append([]rule{outlier}, rules[:]...) {
+		if r.name == name {
+			return r.feature.String()
+		}
+	}
+	return ""
 }

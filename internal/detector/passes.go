@@ -2,7 +2,6 @@ package detector
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/levee/levee/internal/config"
@@ -84,8 +83,6 @@ func describePasses(f *schemas.Finding, step *measure.Step, b breach) {
 	}
 }
 
-func lowerFirst(sentence string) string { return strings.ToLower(sentence[:1]) + sentence[1:] }
-
 // appendEasing reports a subject that has behaved on a pass for a while, with nobody stopped at its address since it solved.
 func (sc *Screen) appendEasing(step *measure.Step, model *Model, leads []Lead) []Lead {
 	s, g := step.Subject, &step.Subject.Gate
@@ -98,7 +95,7 @@ func (sc *Screen) appendEasing(step *measure.Step, model *Model, leads []Lead) [
 		Time: step.Event.Time.UTC(), Subject: SubjectOf(step), Warrants: schemas.Limit, Eases: true,
 		Since: time.Unix(int64(g.Solved), 0).UTC(), PerMinute: model.softRate(),
 		Evidence: schemas.Evidence{
-			Detector: "gate", Rule: "gate.passed", Request: requestOf(step.Event),
+			Detector: "gate", Rule: SolvedRule, Request: requestOf(step.Event),
 			Summary: fmt.Sprintf("Solved its challenge and did no harm for %s, so the challenge is lifted.", stretch(s.Second-int64(g.Solved))),
 		},
 	}})

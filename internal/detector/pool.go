@@ -4,7 +4,6 @@ import (
 	"math"
 	"strings"
 
-	"github.com/levee/levee/internal/classify"
 	"github.com/levee/levee/internal/measure"
 	"github.com/levee/levee/internal/nearby"
 )
@@ -35,17 +34,6 @@ type pool struct {
 	lasts []int64
 	// tracker only saves work, and is made when first needed.
 	tracker *nearby.Tracker
-}
-
-type member struct {
-	measure.Profile
-	// Campaign is the id of the campaign that it has been counted in.
-	Campaign string
-	// Reported says that its latest profile has led to a finding.
-	Reported bool
-	// Cleared says that it has since gone on as honest clients do, which counts against a charge on its group.
-	Cleared bool
-	Removed bool
 }
 
 func (p *pool) reindex() {
@@ -97,8 +85,6 @@ func (p *pool) isWatching(tick int64) bool {
 	next := &p.Members[p.Next]
 	return next.isWatched() && within(tick, next.First, 2*watchSeconds)
 }
-
-func (m *member) isWatched() bool { return m.Harm == measure.Sweeping && m.Claim == classify.Browser }
 
 // vacate gives a slot for a new member, whose profile is yet to be filled in.
 func (p *pool) vacate() int {

@@ -21,6 +21,9 @@ type pursuit struct {
 // requeriedShare is the part of the uses that must bring a new query for a path to count as searched or made to order.
 const requeriedShare = 0.75
 
+// maxVariedShare is the part of the uses between which others at the address may have done something else.
+const maxVariedShare = 0.4
+
 // The rules on pursuits. Each is a finding only if the forest agrees.
 var (
 	overused   = rule{name: "overuse", feature: measure.RouteDepth, oneRoute: true}
@@ -68,15 +71,6 @@ func (sc *Screen) testPursuit(step *measure.Step, model *Model) breach {
 	return b
 }
 
-// sharers is how many people may be behind one agent of a subject.
-func sharers(s *measure.Subject) float32 {
-	people := max(s.Crowd()/4, 1)
-	if voices := s.ConcurrentVoices(); voices >= measure.SharedVisits {
-		return max(people, 2, float32(voices)/2)
-	}
-	return people
-}
-
 // isTooDeep reports whether the use has broken its bounds by itself.
 func (p *pursuit) isTooDeep() (overuse, bool) {
 	const outsized, outsizedWeight = 6, 4
@@ -97,7 +91,7 @@ func (p *pursuit) mayBeAJob() bool {
 // looksUp reports whether a use feeds a list to a look-up. An export carries data away, and a poll keeps time.
 func (p *pursuit) looksUp() bool {
 	const least = 60
-	return !p.write && p.Count >= least*p.tolerance && p.Bytes < smallBytes && p.Share(p.Requeried) >= 0.75 && p.Share(p.Steady) < 0.8
+	return !p.write && p.Count >= least*p.tolerance && p.Bytes < smallBytes && p.Share(p.Requeried) >= requeriedShare && p.Share(p.Steady) < steadyShare
 }
 
 // drawsBlanks reports whether a look-up keeps getting the same empty answer, where the route's few uses find something.
@@ -137,7 +131,7 @@ func (p *pursuit) floodsQueries() bool {
 		requests += p.Extra
 	}
 	// At several requests a second, others at the address may well do something in between.
-	aimless := p.isAimless() || requests >= 2*p.Count && p.Share(p.Varied) <= 0.4 && !p.isTimed()
+	aimless := p.isAimless() || requests >= 2*p.Count && p.Share(p.Varied) <= maxVariedShare && !p.isTimed()
 	return aimless && p.claim == classify.Browser && !p.write && p.Exceeds(p.usual, 1) && p.isCostly() && p.Share(p.Requeried) >= requeriedShare &&
 		p.Count >= least/2 && requests >= max(depths*p.usual.Uses, least)*p.tolerance && p.PerMinute >= pace
 }
@@ -147,7 +141,7 @@ func (p *pursuit) floodsQueries() bool {
 func (p *pursuit) walksIDs() bool {
 	const least = 28
 	return p.claim != classify.Browser && !p.write && p.step.Marks.Has(measure.Dynamic) && (p.Exceeds(p.usual, 2*p.tolerance) || p.Outpaces(p.usual, 1.5*p.tolerance)) &&
-		p.Count >= least*p.tolerance && p.Share(p.Ordered) >= 0.8 && p.Share(p.Varied) <= 0.4
+		p.Count >= least*p.tolerance && p.Share(p.Ordered) >= 0.8 && p.Share(p.Varied) <= maxVariedShare
 }
 
 // bustsCache reports whether a visitor keeps getting one page under new queries. A person who reloads keeps the query,

@@ -22,7 +22,7 @@ func (j *Judge) chargeRacing(g *group, site *route, tick int64) (c charge, guilt
 	}
 	// What an open page's script fetches is mostly small, and what fills a cache comes faster still.
 	if !j.atLeast(&racers, minRacers) || racers.size() < g.size()/4 || !racers.isScattered() ||
-		racers.median(func(m *member) float32 { return float32(m.Act.Bytes) }) < usualPageBytes {
+		racers.median(answerBytes) < usualPageBytes {
 		return c, false
 	}
 	speed := racers.median(pace)

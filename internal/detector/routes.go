@@ -2,7 +2,6 @@ package detector
 
 import (
 	"cmp"
-	"maps"
 	"math"
 	"math/bits"
 	"slices"
@@ -269,7 +268,7 @@ func (t *routeTable) makeRoom(second int64, habits *measure.Habits) {
 		key uint64
 	}
 	ranking := make([]ranked, 0, len(t.Routes))
-	for key := range maps.Keys(t.Routes) {
+	for key := range t.Routes {
 		ranking = append(ranking, ranked{use(key), key})
 	}
 	slices.SortFunc(ranking, func(a, b ranked) int { return cmp.Or(cmp.Compare(a.use, b.use), cmp.Compare(a.key, b.key)) })

@@ -1,6 +1,5 @@
 // Package detector finds abuse. A [Screen] runs beside each shard and tests one subject at a time against direct
 // evidence and the site's isolation forest. A [Judge] per site trains that forest and finds campaigns.
-// Its API serves levee's own pipeline; the algorithms in its sub-packages are for anyone.
 package detector
 
 import (
@@ -15,16 +14,6 @@ const (
 	// repeatSeconds is how often a subject that carries on is reported again, which renews its decision.
 	repeatSeconds = 60
 
-	establishedSlack = 2
-	sharedSlack      = 8
-	// A network is only judged once several of its addresses take part, and must do the harm of several.
-	networkSlack, minNetworkSenders = 4, 3.5
-	failingSlack                    = 4
-	// diffuseSlack applies at a shared address when no one agent or identity is behind the harm.
-	diffuseSlack = 2
-	doubtSlack   = 8
-	// offenderSlack lets a subject that was stopped before be stopped sooner.
-	offenderSlack = 0.6
 	// roundingSlack lets the nth event of a quick run reach a threshold of n, though the first has faded a little.
 	roundingSlack = 0.4
 )

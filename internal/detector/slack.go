@@ -7,6 +7,19 @@ import (
 	"github.com/levee/levee/schemas"
 )
 
+// The factors on a rule's thresholds.
+const (
+	establishedSlack, sharedSlack = 2, 8
+	// diffuseSlack applies at a shared address when no one agent or identity is behind the harm.
+	diffuseSlack = 2
+	// A network is only judged once several of its addresses take part, and must do the harm of several.
+	networkSlack, minNetworkSenders = 4, 3.5
+	// failingSlack applies to errors that the site gives honest senders too, and doubtSlack to a ban for errors that may be honest.
+	failingSlack, doubtSlack = 4, 8
+	// offenderSlack lets a subject that was stopped before be stopped sooner.
+	offenderSlack = 0.6
+)
+
 // slackFor gives the factor on a rule's thresholds that a subject has earned, or false if the rule does not apply.
 func slackFor(r *rule, step *measure.Step, model *Model) (slack float32, ok bool) {
 	s := step.Subject
@@ -52,18 +65,6 @@ func meetsBalking(r *rule, step *measure.Step, habits *measure.Habits) bool {
 func isCommonplace(r *rule, s *measure.Subject, habits *measure.Habits) bool {
 	reloads := r.counter == measure.Reloads || r.counter == measure.Pages && s.Share(measure.Reloads, measure.Pages, measure.Minute) > 0.8
 	return reloads && habits.Awaited && !s.Churns(measure.Hours, habits) || r.counter == measure.Misses && habits.Moved
-}
-
-// mayBeSeveral reports whether a count, as a multiple of its threshold, is no more than the people at an address explain.
-// With no assets to tell, each agent that is served may be another person with errors of their own.
-// And devices that start together are all refused before the first of them gets in.
-func mayBeSeveral(r *rule, s *measure.Subject, habits *measure.Habits, times float32) bool {
-	const startingSeconds = 30
-	if mayBeShared(s, habits) {
-		return true
-	}
-	starting := r.counter == measure.DeniedWrites && s.Second-s.First < startingSeconds
-	return r.failures && !habits.ExpectsAssets() && (starting || times < float32(s.ConcurrentVoices()))
 }
 
 // awaitsApproval reports whether a device is polling for a token, as RFC 8628 has it: told 400 every five seconds or so,

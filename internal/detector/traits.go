@@ -28,10 +28,10 @@ func (j *Judge) traitsFor(c *campaign, g *group, charged charge, tick int64) (tr
 	}
 	traits = schemas.Traits{
 		Route: g.route(), Strangers: true, Browser: g.cell()&measure.AsBrowser != 0,
-		Method:         shared(g, func(m *member) string { return m.Act.Method }),
-		Agent:          shared(g, func(m *member) string { return m.Act.Agent }),
-		TLSFingerprint: shared(g, func(m *member) string { return m.Act.TLSFingerprint }),
-		MessageType:    shared(g, func(m *member) string { return m.Act.MessageType }),
+		Method:         consensus(g, func(m *member) string { return m.Act.Method }),
+		Agent:          consensus(g, agentOf),
+		TLSFingerprint: consensus(g, func(m *member) string { return m.Act.TLSFingerprint }),
+		MessageType:    consensus(g, func(m *member) string { return m.Act.MessageType }),
 		Query:          presence(g.cell()&measure.WithQuery != 0), Referer: presence(g.cell()&measure.WithReferer != 0),
 	}
 	if max(len(traits.Method), len(traits.Agent), len(traits.TLSFingerprint), len(traits.MessageType)) > maxTraitBytes {
@@ -72,7 +72,7 @@ func (j *Judge) traitsFor(c *campaign, g *group, charged charge, tick int64) (tr
 	}
 	// Where traits would hit anyone at all, first see whether stopping the members one by one is enough.
 	const patienceSeconds, recruitSeconds = 30, 10
-	recruits := g.count(func(m *member) bool { return tick-m.First <= recruitSeconds }) * 60 / recruitSeconds
+	recruits := g.recruits(tick, recruitSeconds) * 60 / recruitSeconds
 	popular := c.PathShare < 1 && c.AgentShare*j.Routes.at(c.Key, tick-1, j.inIncident(tick)).Baseline[c.Cell] >= 2
 	if !keepsRecruiting(g, tick) || (ordinary >= 2 || popular) && (tick-c.Found < patienceSeconds || recruits < precision/2*ordinary) {
 		return schemas.Traits{}, 0
@@ -139,13 +139,13 @@ func (j *Judge) bystanders(c *campaign, tick int64) (honest, all float32) {
 // keepsRecruiting reports whether new addresses come fast enough that stopping members one by one would lag.
 func keepsRecruiting(g *group, tick int64) bool {
 	const seconds, least = 30, 12
-	return g.count(func(m *member) bool { return tick-m.First <= seconds }) >= least
+	return g.recruits(tick, seconds) >= least
 }
 
 // slowTraits gives the traits of a slow campaign. With no surge to measure precision by, it takes a shared agent or
 // a rare fingerprint. Each address comes only once or twice, so they cover the way to the form too, unless visitors arrive that way.
 func slowTraits(traits schemas.Traits, g *group, visited bool) schemas.Traits {
-	entry := shared(g, func(m *member) string { return classify.Section(m.Entry.Path) })
+	entry := consensus(g, func(m *member) string { return classify.Section(m.Entry.Path) })
 	if section := classify.Section(g.members[0].Act.Path); entry == section && section != "/" && !visited {
 		traits.Route, traits.Method, traits.Query, traits.Referer = section, "", "", ""
 	}

@@ -1,6 +1,12 @@
 package detector
 
-import "github.com/levee/levee/internal/measure"
+import (
+	"cmp"
+	"slices"
+
+	"github.com/levee/levee/internal/measure"
+	"github.com/levee/levee/schemas"
+)
 
 // Weighing is how one vector stands to a site's clients.
 type Weighing struct {
@@ -22,4 +28,42 @@ func (m *Model) Weigh(vector *measure.Vector) (Weighing, bool) {
 	scaled := vector.Scaled()
 	m.forest.Attribute(scaled[:], w.Weights[:])
 	return w, true
+}
+
+// Describe gives a subject's anomaly score, or 0 without a forest, and its features that are not zero.
+func (m *Model) Describe(s *measure.Subject) (anomaly float64, features []schemas.Reason) {
+	vector := s.Vector()
+	weighing, _ := m.Weigh(&vector)
+	for feature := range measure.NumFeatures {
+		if vector[feature] != 0 {
+			features = append(features, m.reason(feature, &vector, weighing.Weights[feature]))
+		}
+	}
+	return round(weighing.Anomaly, 2), features
+}
+
+func (m *Model) reason(feature measure.Feature, vector *measure.Vector, weight float64) schemas.Reason {
+	return schemas.Reason{
+		Feature: feature.String(), Seen: round(float64(vector[feature]), 2), Normal: round(float64(m.typical[feature]), 2), Weight: round(weight, 2),
+	}
+}
+
+// attribute names the features that isolate a vector, the weightiest first, and the harmful one in any case.
+func (m *Model) attribute(vector *measure.Vector, harmful measure.Feature) []schemas.Reason {
+	var weights [measure.NumFeatures]float64
+	scaled := vector.Scaled()
+	m.forest.Attribute(scaled[:], weights[:])
+	features := make([]measure.Feature, measure.NumFeatures)
+	for f := range features {
+		features[f] = measure.Feature(f)
+	}
+	slices.SortStableFunc(features, func(a, b measure.Feature) int { return cmp.Compare(weights[b], weights[a]) })
+	if features = features[:maxReasons]; !slices.Contains(features, harmful) {
+		features[maxReasons-1] = harmful
+	}
+	reasons := make([]schemas.Reason, len(features))
+	for i, feature := range features {
+		reasons[i] = m.reason(feature, vector, weights[feature])
+	}
+	return reasons
 }

@@ -15,9 +15,6 @@ import (
 // maxCases bounds the memory of findings, at about 500 bytes each.
 const maxCases = 300_000
 
-// SolvedRule is the finding that a subject solved its challenge and then behaved.
-const SolvedRule = "gate.passed"
-
 // Case is what one detector recorded about one subject.
 type Case struct {
 	Hash schemas.Digest
@@ -86,7 +83,7 @@ func (s *Store) Findings(ctx context.Context, since map[string]time.Time) (*Find
 			s.countLabelled(r, label)
 		}
 		switch {
-		case r.Rule == SolvedRule:
+		case r.Rule == detector.SolvedRule:
 			f.Solved[r.SubjectHash] = true
 		case r.Action != schemas.Allow && r.Detector != "manual" && r.SubjectKind != "" && !r.Time.Before(f.Since[r.Detector]) && f.Reached.IsZero():
 			f.add(r, label)

@@ -47,7 +47,7 @@ type Court struct {
 	shards   counting
 
 	findings, trainingFailures uint64
-	verdicts                   []detector.Verdict
+	convictions                []detector.Conviction
 
 	loopbackClients bool
 	register        register
@@ -168,28 +168,28 @@ func (c *Court) hear(tick int64) {
 
 func (c *Court) hearSite(site *site, tick int64) {
 	var err error
-	if c.verdicts, err = site.judge.EndTick(tick, c.verdicts[:0]); err != nil {
+	if c.convictions, err = site.judge.EndTick(tick, c.convictions[:0]); err != nil {
 		c.trainingFailures++
 	}
 	if h := cmp.Or(c.policyTrial, site.modelTrial); h != nil {
 		c.hearCampaigns(h, site, tick)
 	}
-	for i := range c.verdicts {
-		verdict := &c.verdicts[i]
-		if verdict.Withdraws {
-			for _, d := range slices.Collect(c.set.On(verdict.Subject)) {
-				c.ladder.Withdraw(d.ID, verdict.Time, verdict.Detector, verdict.Summary)
+	for i := range c.convictions {
+		conviction := &c.convictions[i]
+		if conviction.Withdraws {
+			for _, d := range slices.Collect(c.set.On(conviction.Subject)) {
+				c.ladder.Withdraw(d.ID, conviction.Time, conviction.Detector, conviction.Summary)
 			}
 			continue
 		}
 		var facts actions.Facts
-		if verdict.Subject.Kind != schemas.KindCampaign {
-			facts.Masked = site.masks.covers(verdict.Subject)
-			if !verdict.Shadow && verdict.Subject.Kind != schemas.KindNetwork {
-				c.shards.suspect(verdict.Key, verdict.Warrants, tick)
+		if conviction.Subject.Kind != schemas.KindCampaign {
+			facts.Masked = site.masks.covers(conviction.Subject)
+			if !conviction.Shadow && conviction.Subject.Kind != schemas.KindNetwork {
+				c.shards.suspect(conviction.Key, conviction.Warrants, tick)
 			}
 		}
-		c.decide(&verdict.Finding, facts)
+		c.decide(&conviction.Finding, facts)
 	}
 }
 

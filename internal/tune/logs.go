@@ -185,7 +185,7 @@ func (l *learner) notePeople(outcome *actions.Outcome) {
 		return
 	}
 	for i := range outcome.Entries {
-		if d := &outcome.Entries[i].Decision; d.Rule == history.SolvedRule {
+		if d := &outcome.Entries[i].Decision; d.Rule == detector.SolvedRule {
 			l.people[d.Subject] = true
 		}
 	}
