@@ -11,6 +11,7 @@ import (
 	"github.com/levee/levee/internal/actions/audit"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/history"
+	"github.com/levee/levee/internal/measure"
 	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/schemas"
 )
@@ -219,9 +220,9 @@ func countsAddresses(q *config.Quota) bool {
 
 func sampledRate(q *config.Quota, v *audit.VectorRow) float64 {
 	if q.SkipAssets {
-		return float64(v.Features["dynamic_requests_per_minute"])
+		return float64(v.Features[measure.DynamicPerMinute.String()])
 	}
-	return float64(v.Features["requests_per_minute"])
+	return float64(v.Features[measure.RequestsPerMinute.String()])
 }
 
 // excess is by how many requests a sampled minute exceeds a full bucket and a minute's refill.

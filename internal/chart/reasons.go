@@ -21,10 +21,8 @@ func FeatureName(feature string) string {
 }
 
 func isShare(feature string) bool {
-	for f := range measure.NumFeatures {
-		if f.String() == feature {
-			return f.IsShare()
-		}
+	if f, known := measure.FeatureNamed(feature); known {
+		return f.IsShare()
 	}
 	return strings.Contains(feature, "share")
 }

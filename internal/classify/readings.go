@@ -1,7 +1,6 @@
 package classify
 
 import (
-	"fmt"
 	"path"
 	"strings"
 )
@@ -66,23 +65,6 @@ func hexDigit(c byte) int {
 
 func isUnreserved(c byte) bool {
 	return c|0x20 >= 'a' && c|0x20 <= 'z' || c >= '0' && c <= '9' || c == '-' || c == '.' || c == '_' || c == '~'
-}
-
-// MatchPattern reports whether a path fits a pattern that a person wrote. Unlike in [MatchRoute],
-// "*" stands for any one segment, and case is ignored, as many servers do.
-func MatchPattern(pattern, path string) bool { return matchSegments(pattern, path, true) }
-
-// CheckPattern says why a pattern could not mean what its author thinks.
-func CheckPattern(pattern string) error {
-	if !strings.HasPrefix(pattern, "/") || strings.Contains(pattern, "?") || !isPlain(pattern) {
-		return fmt.Errorf("%.80q is not a route such as /login or /api/**: begin with /, and leave out queries, escapes and dot segments", pattern)
-	}
-	for segment, rest := nextSegment(pattern); segment != ""; segment, rest = nextSegment(rest) {
-		if strings.Contains(segment, "*") && segment != "*" && (segment != "**" || rest != "") {
-			return fmt.Errorf("in the route %.80q, * must be a whole segment and ** the last", pattern)
-		}
-	}
-	return nil
 }
 
 // scriptEndings are those of programs to which servers hand the rest of the path, as PATH_INFO.

@@ -2,7 +2,6 @@ package detector
 
 import (
 	"fmt"
-	"net/netip"
 	"time"
 
 	"github.com/levee/levee/internal/config"
@@ -25,11 +24,7 @@ func (sc *Screen) Burst(e *schemas.Event, sender *measure.Subject, model *Model)
 		Forgeable: true, Shadow: !e.Refused || e.ExcessSYNs < minExcess || sc.flood.Mode == config.Shadow, PerMinute: model.softRate(),
 	}
 	if e.WholeNetwork {
-		bits := 48
-		if e.Client.Is4() {
-			bits = 24
-		}
-		f.Subject, f.Traits = schemas.PrefixSubject(netip.PrefixFrom(e.Client, bits)), schemas.Traits{Strangers: true}
+		f.Subject, f.Traits = measure.NetworkOf(e.Client), schemas.Traits{Strangers: true}
 	} else if sender != nil {
 		f.Shared = isShared(sender)
 	}

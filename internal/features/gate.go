@@ -42,7 +42,8 @@ func (s *state) countOutcome(o *Observation) {
 		add(measure.Unheeded, unheeded)
 		add(measure.Malformed, answers && e.Gate == schemas.GateMalformed)
 		add(measure.Inducible, inducible)
-		if inducible = false; unheeded {
+		inducible = false // It has been counted.
+		if unheeded {
 			add(measure.StoppedSeconds, second > g.Stopped)
 			g.Stopped = max(g.Stopped, second)
 		}
@@ -85,7 +86,7 @@ func (s *state) noteRetry(o *Observation) (retries bool) {
 // isFreshPuzzle tells a crawl from a few tabs that refresh themselves. Its mistakes make new things look old.
 func (s *state) isFreshPuzzle(o *Observation) bool {
 	const capacity = 32
-	bit := uint64(1) << (mix(o.path, o.agent) % 64)
+	bit := uint64(1) << (measure.Mix(o.path, o.agent) % 64)
 	if s.Puzzled&bit != 0 {
 		return false
 	}

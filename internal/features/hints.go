@@ -32,17 +32,26 @@ func harmOf(s *state, entry *settling, habits *measure.Habits) (harm measure.Har
 // hammers reports whether a newcomer with no sign of a visit keeps asking for one thing, after a page at most,
 // or for anything without a pause. A player's stream of different files is neither.
 func (s *state) hammers() bool {
-	if s.Browsed || s.Run.Gaps < 2 || s.Visits != [2]uint64{} || s.Established && !s.Gate.Accused && s.Second-s.First >= measure.Quarter.Seconds() {
+	if s.Browsed || s.Run.Gaps < 2 || s.Visits != [2]uint64{} || s.isKnownFor(measure.Quarter.Seconds()) {
 		return false
 	}
+	const mainShare = 0.6
+	alike := max(s.Count(measure.Dynamic, measure.Minute), s.Count(measure.Repeats, measure.Minute), s.Count(measure.ClientErrors, measure.Minute))
+	return alike >= mainShare*s.Count(measure.Requests, measure.Minute) && (!s.roams() || s.isRestless())
+}
+
+// isKnownFor reports whether it is in good standing, and came at least some seconds ago.
+func (s *state) isKnownFor(seconds int64) bool {
+	return s.Established && !s.Gate.Accused && s.Second-s.First >= seconds
+}
+
+// isRestless reports whether one client has kept asking with hardly a pause.
+func (s *state) isRestless() bool {
+	const restlessGaps, racingPageShare, longestMeanGap, newSeconds = 15, 0.8, 3, 300
+	races := s.Run.Beats() >= measure.RacingBeats && s.Share(measure.Pages, measure.Requests, measure.Minute) >= racingPageShare
+	unpaused := (s.Run.Gaps >= restlessGaps || races) && int(s.Run.Seconds) <= longestMeanGap*int(s.Run.Gaps)
 	// An address that was busy long before may be a gateway for many.
-	const restlessGaps, newSeconds = 15, 300
-	enough := s.Run.Gaps >= restlessGaps ||
-		s.Run.Beats() >= measure.RacingBeats && s.Share(measure.Pages, measure.Requests, measure.Minute) >= 0.8
-	restless := enough && int(s.Run.Seconds) <= 3*int(s.Run.Gaps) && s.ConcurrentVoices() < measure.SharedVisits &&
-		(!s.Established || s.Gate.Accused || s.Second-s.First < newSeconds)
-	return (restless || !s.roams()) && max(s.Count(measure.Dynamic, measure.Minute), s.Count(measure.Repeats, measure.Minute),
-		s.Count(measure.ClientErrors, measure.Minute)) >= 0.6*s.Count(measure.Requests, measure.Minute)
+	return unpaused && s.ConcurrentVoices() < measure.SharedVisits && !s.isKnownFor(newSeconds)
 }
 
 // roams reports whether it has asked for more than two routes.
@@ -76,6 +85,7 @@ func amends(s *state, entry *settling, habits *measure.Habits) (harms measure.Ha
 
 // sizesVary reports whether its payloads spread over more than two neighbouring classes, as an application's do.
 func (s *state) sizesVary() bool {
+	const alikePercent = 85
 	total, most := 0, 0
 	for class, count := range s.Payloads {
 		total += int(count)
@@ -83,5 +93,5 @@ func (s *state) sizesVary() bool {
 			most = max(most, int(count)+int(s.Payloads[class-1]))
 		}
 	}
-	return 100*most < 85*total
+	return 100*most < alikePercent*total
 }

@@ -22,7 +22,7 @@ type indexEntry struct {
 func newIndex() index { return index{seed: rand.Uint64(), entries: make([]indexEntry, 8)} }
 
 func (x *index) hash(key measure.Key) uint32 {
-	return uint32(mix(mix(key.ID^x.seed, key.Scope), x.seed)) | 1<<31
+	return uint32(measure.Mix(measure.Mix(key.ID^x.seed, key.Scope), x.seed)) | 1<<31
 }
 
 func (x *index) mask() uint32 { return uint32(len(x.entries) - 1) }

@@ -50,12 +50,18 @@ func (s *state) followJourneys(summary *measure.Summary, o *Observation, marks m
 	another := own.Voice != uint16(o.voice) && (s.Renders() || !habits.ExpectsAssets())
 	if own.Route != route || another || o.second-own.Second > journeySeconds {
 		*own = journey{Route: route, Voice: uint16(o.voice), Target: uint16(o.target)}
-	} else if turn == measure.Refused && own.Untaken > 0 && (o.second <= own.Second || o.method == methodRead && own.Target == uint16(o.target)) ||
-		turn == measure.Taken && own.Untaken == 0 && o.second <= own.Second+1 {
-		// A double click is one submission, and asking again for the same thing is no new guess.
+	} else if own.isRepeatedBy(o, turn) {
 		return
 	}
 	s.submit(summary, own, o, turn, habits)
+}
+
+// isRepeatedBy reports whether a submission adds nothing: a double click is one, and asking again for the same thing is no new guess.
+func (j *journey) isRepeatedBy(o *Observation, turn measure.Turn) bool {
+	if turn == measure.Refused {
+		return j.Untaken > 0 && (o.second <= j.Second || o.method == methodRead && j.Target == uint16(o.target))
+	}
+	return j.Untaken == 0 && o.second <= j.Second+1
 }
 
 // turnOf reads an answer. A conflict, a thing that is gone and a server's error speak of the site, not of what was sent.

@@ -1,9 +1,8 @@
 // Package features keeps bounded event-time windows for addresses, networks, users and devices,
-// and sums up each tick for the judge. Its API serves levee's own pipeline.
+// and sums up each tick for the judge.
 package features
 
 import (
-	"math/bits"
 	"net/http"
 	"strconv"
 	"strings"
@@ -90,12 +89,12 @@ func (o *Observer) Observe(e *schemas.Event, site int, into *Observation) {
 	into.resource, into.forGate, into.method, into.post = path.resource, path.forGate, kindOfMethod(e), e.Method == http.MethodPost
 	into.data, into.number = path.data, path.number
 
-	into.path = mix(pathHash, uint64(into.method))
+	into.path = measure.Mix(pathHash, uint64(into.method))
 	into.routes = measure.RouteKeys{measure.OneRoute: path.route, measure.OneSection: path.section, measure.WholeSite: measure.SiteRoute}
 	switch {
 	case into.method == methodMessage:
 		messageType := o.hash(e.MessageType)
-		into.path, into.routes[measure.OneRoute] = mix(into.path, messageType), mix(path.route, messageType)
+		into.path, into.routes[measure.OneRoute] = measure.Mix(into.path, messageType), measure.Mix(path.route, messageType)
 	case into.method == methodWrite:
 		// Showing a form and taking it are different routes.
 		into.routes[measure.OneRoute] = ^path.route
@@ -105,7 +104,7 @@ func (o *Observer) Observe(e *schemas.Event, site int, into *Observation) {
 	into.target = into.path
 	if e.Query != "" {
 		query := o.hash(e.Query)
-		into.target, into.query, into.queryNames = mix(into.path, query), uint16(query)|1, sumOfNames(e.Query)
+		into.target, into.query, into.queryNames = measure.Mix(into.path, query), uint16(query)|1, sumOfNames(e.Query)
 	}
 
 	into.agent = o.hash(e.Agent)
@@ -116,7 +115,7 @@ func (o *Observer) Observe(e *schemas.Event, site int, into *Observation) {
 	into.Claim = cached.claim
 	into.voice, into.fingerprint = into.agent, measure.HashFingerprint(e.TLSFingerprint)
 	if e.User != "" || e.Device != "" {
-		into.voice = mix(mix(into.agent, o.hash(e.User)), o.hash(e.Device))
+		into.voice = measure.Mix(measure.Mix(into.agent, o.hash(e.User)), o.hash(e.Device))
 	}
 }
 
@@ -134,7 +133,7 @@ func (o *Observer) AppendQueryDigest(b []byte, query string) []byte {
 	if query == "" {
 		return b
 	}
-	b = append(strconv.AppendUint(b, mix(uint64(sumOfNames(query)), o.seed)>>32, 32), '=')
+	b = append(strconv.AppendUint(b, measure.Mix(uint64(sumOfNames(query)), o.seed)>>32, 32), '=')
 	return strconv.AppendUint(b, o.hash(query)>>16, 32)
 }
 
@@ -151,11 +150,6 @@ func sumOfNames(query string) (sum uint32) {
 
 func (o *Observer) hash(text string) uint64 { return xxh3.HashStringSeed(text, o.seed) }
 
-func mix(a, b uint64) uint64 {
-	high, low := bits.Mul64(a^0x9e3779b97f4a7c15, b^0xc2b2ae3d27d4eb4f)
-	return high ^ low
-}
-
 // assetRoutes stands for all the assets that pages load, and never has a name.
 var assetRoutes = measure.RouteKeys{measure.OneRoute: 4, measure.OneSection: 5, measure.WholeSite: measure.SiteRoute}
 
@@ -165,8 +159,8 @@ func (o *Observer) readPath(path string, hash uint64) cachedPath {
 	first := true
 	for segment := range classify.Segments(path) {
 		segmentHash := o.hash(segment)
-		if read.route = mix(read.route, segmentHash); first {
-			read.section, first = mix(read.section, segmentHash), false
+		if read.route = measure.Mix(read.route, segmentHash); first {
+			read.section, first = measure.Mix(read.section, segmentHash), false
 		}
 	}
 	return read
@@ -201,7 +195,7 @@ func (o *Observation) cell() measure.Cell {
 	return cell
 }
 
-func (o *Observation) networkHash() uint64 { return mix(o.Sender.Network().ID, 0) }
+func (o *Observation) networkHash() uint64 { return measure.Mix(o.Sender.Network().ID, 0) }
 
 func (o *Observation) sample() measure.Sample {
 	e := o.Event
@@ -210,4 +204,12 @@ func (o *Observation) sample() measure.Sample {
 		Routes: o.routes, Cell: o.cell(), Target: uint32(o.target), QueryNames: o.queryNames, AgentHash: uint32(o.agent) | 1,
 		Status: e.Status, Bytes: e.ResponseBytes,
 	}
+}
+
+// Routes are the keys of the request's route.
+func (o *Observation) Routes() measure.RouteKeys { return o.routes }
+
+// size is the larger of the request and the response.
+func (o *Observation) size() uint64 {
+	return uint64(max(o.Event.RequestBytes, o.Event.ResponseBytes, 0))
 }

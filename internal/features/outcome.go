@@ -5,15 +5,15 @@ import (
 	"strings"
 	"time"
 
-	"github.com/levee/levee/internal/measure"
+	"github.com/levee/levee/internal/classify"
 	"github.com/levee/levee/schemas"
 )
 
 const (
 	// stallTime is how long a failed request must have held its connection to count as a stall.
 	stallTime = 10 * time.Second
-	// statusClientClosed is nginx's status for a client that hung up.
-	statusClientClosed = 499
+	// These are nginx's statuses for a connection that it closed without an answer, and for a client that hung up.
+	statusNoAnswer, statusClientClosed = 444, 499
 )
 
 // isRefusal reports whether a limiter answered in place of the site. A gate answers 403 to a ban, and a page to a challenge.
@@ -46,9 +46,6 @@ func isGatePath(path string) bool {
 // Refused reports whether the gateway refused the request, as far as its log shows.
 func (o *Observation) Refused() bool { return o.isRefusal() }
 
-// Routes are the keys of the request's route.
-func (o *Observation) Routes() measure.RouteKeys { return o.routes }
-
 func (o *Observation) isStall() bool {
 	e := o.Event
 	return e.Status == http.StatusRequestTimeout || e.Gate == schemas.GateStalled ||
@@ -74,7 +71,7 @@ func (o *Observation) isRejectedForm() bool {
 func isMiss(status int) bool {
 	switch status {
 	case http.StatusNotFound, http.StatusForbidden, http.StatusBadRequest, http.StatusMethodNotAllowed,
-		http.StatusNotAcceptable, 444: // nginx: closed without an answer
+		http.StatusNotAcceptable, statusNoAnswer:
 		return true
 	}
 	return false
@@ -87,3 +84,11 @@ func isDenial(status int) bool {
 	}
 	return false
 }
+
+// Embedded reports whether the request is for an asset that a page may have led to. Some browsers send no referer.
+func (o *Observation) Embedded() bool {
+	return o.resource == classify.Asset && (o.Event.Referer != "" || o.Claim == classify.Browser || o.Event.Agent == "")
+}
+
+// Served reports whether the site answered the request well.
+func (o *Observation) Served() bool { return o.succeeded() && !o.isRefusal() }

@@ -1,8 +1,6 @@
 package features
 
 import (
-	"net/netip"
-
 	"github.com/levee/levee/internal/measure"
 	"github.com/levee/levee/schemas"
 )
@@ -105,11 +103,11 @@ func (sh *Shard) CountNetwork(o *Observation, sender *measure.Step, tick int64, 
 	}
 	weight := s.advance(o)
 	if newVisitor {
-		s.Visits[0] |= 1 << (mix(o.Sender.ID, 0) % 64)
+		s.Visits[0] |= 1 << (measure.Mix(o.Sender.ID, 0) % 64)
 		return false
 	}
 	marks := sender.Marks
-	marks.Set(measure.Senders, s.Seen.add(mix(o.Sender.ID, 0)))
+	marks.Set(measure.Senders, s.Seen.add(measure.Mix(o.Sender.ID, 0)))
 	s.Mark(marks, weight)
 	o.describe(step, s, marks)
 	return true
@@ -140,7 +138,7 @@ func (sh *Shard) CountIdentity(o *Observation, key measure.Key, habits *measure.
 		return true
 	}
 	marks := s.count(o, habits)
-	if s.Seen.add(mix(o.Sender.ID, 0)) {
+	if s.Seen.add(measure.Mix(o.Sender.ID, 0)) {
 		s.Add(measure.Senders, 1, &measure.Weight{1, 1, 1, 1})
 	}
 	o.describe(step, s, marks)
@@ -166,13 +164,6 @@ func (s *state) admits(o *Observation, tick int64) bool {
 		*s = state{Subject: measure.Subject{Key: s.Key}}
 	}
 	return s.Requests == 0 || o.second >= s.Second-MaxLateSeconds
-}
-
-// forget clears a subject's evidence. The signs in its favour stay, or a pardoned office would look like one person.
-func (s *state) forget(pardonedUntil int64) {
-	kept := measure.Subject{Key: s.Key, Browsed: s.Browsed, Established: s.Established || s.Browsed, Visits: s.Visits, Voices: s.Voices}
-	kept.Second = pardonedUntil
-	*s = state{Subject: kept, VisitSlot: s.VisitSlot, PardonedUntil: pardonedUntil}
 }
 
 // Find gives the windows of a sender, user or device, or nil.
@@ -202,35 +193,6 @@ func (sh *Shard) Reopen() {
 		for slot := range t.Size {
 			record := &t.at(slot).Record
 			record.Level, record.NextScore = schemas.Allow, 0
-		}
-	}
-}
-
-// ForgetSender clears the evidence on an address or host name, and ignores its events up to a second.
-// Evidence on its network goes too, since the sender may have supplied it.
-func (sh *Shard) ForgetSender(key measure.Key, until int64) {
-	if s := sh.senders.get(key, until); s.First <= until {
-		s.forget(until)
-	}
-	if s := sh.networks.find(key.Network()); s != nil && s.First <= until {
-		s.forget(0)
-	}
-}
-
-// ForgetIdentity clears the evidence on a user or device, and ignores its events up to a second.
-func (sh *Shard) ForgetIdentity(key measure.Key, until int64) {
-	if s := sh.identities.get(key, until); s.First <= until {
-		s.forget(until)
-	}
-}
-
-// ForgetNetwork clears the evidence on every address and network of a site that overlaps a prefix.
-func (sh *Shard) ForgetNetwork(site int, prefix netip.Prefix, until int64) {
-	for _, t := range [...]*table{&sh.senders, &sh.networks} {
-		for slot := range t.Size {
-			if s := t.at(slot); s.Key.Site() == site && s.First <= until && prefix.Overlaps(s.Key.Prefix()) {
-				s.forget(until)
-			}
 		}
 	}
 }

@@ -97,7 +97,7 @@ func (t *table) evict(now int64) (slot int) {
 }
 
 func (t *table) ghost(key measure.Key) (slot *uint16, fingerprint uint16) {
-	hash := mix(key.ID, ^key.Scope)
+	hash := measure.Mix(key.ID, ^key.Scope)
 	return &t.Ghosts[(hash>>16)%uint64(len(t.Ghosts))], max(uint16(hash), 1)
 }
 
@@ -105,12 +105,13 @@ func (t *table) ghost(key measure.Key) (slot *uint16, fingerprint uint16) {
 func (s *state) worth(now int64) float32 {
 	evidence := s.Count(measure.Misses, measure.Hours) + s.Count(measure.BlindPosts, measure.Hours) +
 		s.Count(measure.DeniedWrites, measure.Hours) + s.Count(measure.Stalls, measure.Hours)
-	worth := min(s.Count(measure.Requests, measure.Hours), 8) + 4*min(evidence, 8)
+	const enough, perEvidence, ofRecord, ofReturning = 8, 4, 32, 4
+	worth := min(s.Count(measure.Requests, measure.Hours), enough) + perEvidence*min(evidence, enough)
 	if s.Record.Level > schemas.Allow || s.PardonedUntil != 0 {
-		worth += 32
+		worth += ofRecord
 	}
 	if s.Returned {
-		worth += 4
+		worth += ofReturning
 	}
 	// This falls with age much as the window would, without an exponential for each candidate.
 	return worth / (1 + float32(max(now-s.Second, s.Second-now))/float32(measure.Quarter.Seconds()))

@@ -98,9 +98,10 @@ func tallyUse(tally *measure.Tally, use *measure.Use, entered uint8, habits *mea
 	if use.Reached&(1<<measure.Over2) == 0 {
 		return false
 	}
+	const deep, telling = 1.5, 2.5
 	usual := habits.Depths[tally.Routes[measure.OneRoute]]
-	if use.Exceeds(usual, 1.5) || use.Outpaces(usual, 1.5) {
+	if use.Exceeds(usual, deep) || use.Outpaces(usual, deep) {
 		tally.Counts[measure.RouteDeepUses]++
 	}
-	return use.Exceeds(usual, 2.5) || use.Outpaces(usual, 2.5)
+	return use.Exceeds(usual, telling) || use.Outpaces(usual, telling)
 }

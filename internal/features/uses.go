@@ -121,11 +121,6 @@ func (s *state) noteTarget(use *measure.Use, o *Observation) {
 	use.Target, use.Path, use.Number, use.Size = uint32(o.target), uint16(o.path), o.number, uint16(e.ResponseBytes)
 }
 
-// size is the larger of the request and the response.
-func (o *Observation) size() uint64 {
-	return uint64(max(o.Event.RequestBytes, o.Event.ResponseBytes, 0))
-}
-
 func (s *state) slotFor(route, voice uint16, second int64) *measure.Use {
 	for i := range s.Uses {
 		if use := &s.Uses[i]; use.Route == route && use.Voice == voice {

@@ -30,10 +30,10 @@ func (s *state) noteVisit(o *Observation, marks measure.Marks) {
 
 // hasHealthyHistory is how apps and API clients, which load no assets, become established.
 func (s *state) hasHealthyHistory() bool {
-	const minSeconds, minServed = 120, 3.5
+	const minSeconds, minServed, servedShare, churnShare = 120, 3.5, 0.8, 0.3
 	return s.Second-s.First >= minSeconds && s.Count(measure.Served, measure.Hours) >= minServed &&
-		s.Share(measure.Served, measure.Dynamic, measure.Hours) > 0.8 &&
-		s.Count(measure.BlindPosts, measure.Hours) < 0.5 && s.Share(measure.AgentChanges, measure.Requests, measure.Hours) < 0.3 && !s.Record.Offender
+		s.Share(measure.Served, measure.Dynamic, measure.Hours) > servedShare &&
+		s.Count(measure.BlindPosts, measure.Hours) < 0.5 && s.Share(measure.AgentChanges, measure.Requests, measure.Hours) < churnShare && !s.Record.Offender
 }
 
 // voteVoices finds which of the people at an address fails the most, and which asks the most.

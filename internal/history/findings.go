@@ -9,6 +9,7 @@ import (
 	"github.com/levee/levee/internal/actions/audit"
 	"github.com/levee/levee/internal/detector"
 	"github.com/levee/levee/internal/labelset"
+	"github.com/levee/levee/internal/measure"
 	"github.com/levee/levee/schemas"
 )
 
@@ -184,7 +185,7 @@ func Browses(assetShare, refererShare float32) bool {
 func (s *Store) Browsers(ctx context.Context) (map[schemas.Digest]bool, error) {
 	browsers := map[schemas.Digest]bool{}
 	return browsers, s.Vectors(ctx, func(v *audit.VectorRow) {
-		if v.Rule != "" && len(browsers) < maxCases && Browses(v.Features["asset_share"], v.Features["referer_share"]) {
+		if v.Rule != "" && len(browsers) < maxCases && Browses(v.Features[measure.AssetShare.String()], v.Features[measure.RefererShare.String()]) {
 			browsers[v.SubjectHash] = true
 		}
 	})

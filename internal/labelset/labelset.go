@@ -8,6 +8,7 @@ import (
 	"github.com/gaissmai/bart"
 
 	"github.com/levee/levee/internal/actions/audit"
+	"github.com/levee/levee/internal/measure"
 	"github.com/levee/levee/schemas"
 )
 
@@ -119,7 +120,8 @@ func (s *Set) of(subject schemas.Subject) Label {
 		label, _ = s.prefixes.LookupPrefix(subject.Prefix)
 	}
 	if label == None && s.Stored > 0 && s.keys != nil {
-		label = cmp.Or(s.byHash(subject), s.byHash(networkOf(subject)))
+		// A hash cannot be searched for wider networks.
+		label = cmp.Or(s.byHash(subject), s.byHash(measure.NetworkOf(subject.Prefix.Addr())))
 	}
 	if len(s.cache) >= maxCached {
 		clear(s.cache)
@@ -136,17 +138,4 @@ func (s *Set) byHash(subject schemas.Subject) Label {
 		}
 	}
 	return None
-}
-
-// networkOf gives the /24 or /48 that detectors judge an address in. A hash cannot be searched for wider ones.
-func networkOf(subject schemas.Subject) schemas.Subject {
-	addr, bits := subject.Prefix.Addr(), 48
-	if addr.Is4() {
-		bits = 24
-	}
-	prefix, err := addr.Prefix(bits)
-	if err != nil || !addr.IsValid() {
-		return schemas.Subject{}
-	}
-	return schemas.PrefixSubject(prefix)
 }

@@ -3,7 +3,6 @@ package measure
 import (
 	"maps"
 	"math"
-	"math/bits"
 )
 
 // Habits is what a site's judge has learned about how its real visitors behave.
@@ -42,24 +41,21 @@ func (h *Habits) Clone() *Habits {
 
 // Digest changes when the habits do, but not with each small drift of AssetShare.
 func (h *Habits) Digest() (digest uint64) {
-	mix := func(a, b uint64) uint64 {
-		high, low := bits.Mul64(a^0x9e3779b97f4a7c15, b^0xc2b2ae3d27d4eb4f)
-		return high ^ low
-	}
 	for i, flag := range [...]bool{h.ExpectsAssets(), h.Referers, h.Surging, h.Awaited, h.Moved, h.Failing} {
 		if flag {
 			digest |= 1 << i
 		}
 	}
-	digest = mix(digest, uint64(h.AssetShare*20)) + h.Balking
+	digest = Mix(digest, uint64(h.AssetShare*20)) + h.Balking
 	for route := range h.Pages {
-		digest += mix(route, 0)
+		digest += Mix(route, 0)
 	}
 	for route, depth := range h.Depths {
 		if depth.Singly {
 			route = ^route
 		}
-		digest += mix(mix(route, uint64(depth.Since)^uint64(depth.Bytes)<<32), uint64(math.Float32bits(depth.Uses))<<32|uint64(math.Float32bits(depth.PerMinute)))
+		bounds := uint64(math.Float32bits(depth.Uses))<<32 | uint64(math.Float32bits(depth.PerMinute))
+		digest += Mix(Mix(route, uint64(depth.Since)^uint64(depth.Bytes)<<32), bounds)
 	}
 	return digest
 }

@@ -2,6 +2,7 @@ package measure
 
 import (
 	"encoding/binary"
+	"math/bits"
 	"net/netip"
 
 	"github.com/zeebo/xxh3"
@@ -115,4 +116,18 @@ func (k Key) Prefix() netip.Prefix {
 		return netip.PrefixFrom(netip.AddrFrom16(bytes), 64-2*hostBits)
 	}
 	return netip.Prefix{}
+}
+
+// NetworkOf gives the network that an address is judged in, as [Key.Network] does. It is zero for an invalid address.
+func NetworkOf(addr netip.Addr) schemas.Subject {
+	if !addr.IsValid() {
+		return schemas.Subject{}
+	}
+	return schemas.PrefixSubject(KeyOf(0, schemas.AddressSubject(addr), 0).Network().Prefix())
+}
+
+// Mix hashes two numbers into one. Saved state depends on its results.
+func Mix(a, b uint64) uint64 {
+	high, low := bits.Mul64(a^0x9e3779b97f4a7c15, b^0xc2b2ae3d27d4eb4f)
+	return high ^ low
 }

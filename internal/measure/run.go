@@ -33,7 +33,7 @@ func (r Run) Polls() bool {
 	return r.IsTimed() || r.Gaps > 2 && Run{r.Gaps - 1, r.Seconds - 1, r.Squares - 1}.IsTimed()
 }
 
-// IsTimed reports whether its pauses are as even as a timer's, give or take a third.
+// IsTimed reports whether its pauses are as even as a timer's, give or take a fifth.
 func (r Run) IsTimed() bool {
 	// Stamps cut to the second add this much variance.
 	const rounding, spread = 0.25, 0.2

@@ -81,10 +81,10 @@ func (s *Subject) ConcurrentVoices() int { return bits.OnesCount64(s.Voices[0] |
 // Crowd is the number of browsers that have come to the same pages under one agent, as in a classroom, or 0 for a few.
 // A flood that loads assets begins the same way. But its arrivals never end, and it goes on to nothing else.
 func (s *Subject) Crowd() float32 {
-	const least, most, gatheringSeconds = 8, 400, 45
+	const least, most, gatheringSeconds, endlessShare = 8, 400, 45, 0.6
 	arrivals := s.Count(Arrivals, Hours)
 	if arrivals < least || arrivals > most ||
-		s.Count(BusySeconds, Quarter) > gatheringSeconds && s.Share(Arrivals, Dynamic, Quarter) > 0.6 {
+		s.Count(BusySeconds, Quarter) > gatheringSeconds && s.Share(Arrivals, Dynamic, Quarter) > endlessShare {
 		return 0
 	}
 	return arrivals

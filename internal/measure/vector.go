@@ -84,6 +84,16 @@ var featureInfo = [NumFeatures]struct {
 
 func (f Feature) String() string { return featureInfo[f].name }
 
+// FeatureNamed is the inverse of [Feature.String].
+func FeatureNamed(name string) (Feature, bool) {
+	for f := range NumFeatures {
+		if f.String() == name {
+			return f, true
+		}
+	}
+	return 0, false
+}
+
 // IsShare reports whether the feature runs from 0 to 1.
 func (f Feature) IsShare() bool { return featureInfo[f].share }
 
@@ -131,15 +141,16 @@ func (s *Subject) Vector() Vector {
 		RefetchedBytes:    use.RefetchedBytes() * fade,
 		MasqueradeShare:   s.Share(Masquerades, Requests, Hours),
 	}
+	const few, faded = 8, 0.01
 	// A few of these mean nothing, and each feature that varies among ordinary clients takes cuts from the others.
 	for _, f := range [...]Feature{BarrenUses, NewQueries, IDsInOrder} {
-		if v[f] < 8 {
+		if v[f] < few {
 			v[f] = 0
 		}
 	}
 	// What is left of long-faded events would give the forest meaningless ranges to split.
 	for f := range v {
-		if v[f] < 0.01 {
+		if v[f] < faded {
 			v[f] = 0
 		}
 	}

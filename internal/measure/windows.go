@@ -220,7 +220,7 @@ func (w *Windows) Add(c Counter, amount float32, weight *Weight) {
 	}
 }
 
-// Count reads one counter in one window.
+// Count reads one counter in one window. Counts fade, so "at least two" is written as more than 1.5.
 func (w *Windows) Count(c Counter, s Span) float32 { return w.Counts[c][s] }
 
 // Share divides one counter by another, giving 0 when there is next to nothing to divide by.

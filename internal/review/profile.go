@@ -81,10 +81,8 @@ func (f *file) window() (best *pipeline.Activity) {
 }
 
 func setFeature(vector *measure.Vector, name string, value float32) {
-	for feature := range measure.NumFeatures {
-		if feature.String() == name {
-			vector[feature] = value
-		}
+	if feature, known := measure.FeatureNamed(name); known {
+		vector[feature] = value
 	}
 }
 

@@ -6,7 +6,6 @@ package rollup
 
 import (
 	"math"
-	"math/bits"
 
 	"github.com/levee/levee/schemas"
 )
@@ -85,11 +84,6 @@ func (s *Step) asOther() Step {
 
 // minuteOf gives the first second of a second's minute, also before 1970.
 func minuteOf(second int64) int64 { return second - (second%60+60)%60 }
-
-func mix(a, b uint64) uint64 {
-	high, low := bits.Mul64(a^0x9e3779b97f4a7c15, b^0xc2b2ae3d27d4eb4f)
-	return high ^ low
-}
 
 func bit(set bool) uint64 {
 	if set {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/levee/levee/internal/measure"
 	"github.com/levee/levee/schemas"
 )
 
@@ -113,7 +114,7 @@ func (b *Beat) Add(more Beat) {
 }
 
 func effectKey(s schemas.Subject) uint64 {
-	return xxh3.HashStringSeed(s.ID, mix(hashAddr(s.Prefix.Addr()), xxh3.HashStringSeed(string(s.Kind), uint64(s.Prefix.Bits()))))
+	return xxh3.HashStringSeed(s.ID, measure.Mix(hashAddr(s.Prefix.Addr()), xxh3.HashStringSeed(string(s.Kind), uint64(s.Prefix.Bits()))))
 }
 
 func (p *Pulse) credit(subject schemas.Subject, hit *Hit) {

@@ -49,12 +49,12 @@ type Vector struct {
 
 func hashAddr(addr netip.Addr) uint64 {
 	bytes := addr.As16()
-	return mix(binary.BigEndian.Uint64(bytes[:]), binary.BigEndian.Uint64(bytes[8:]))
+	return measure.Mix(binary.BigEndian.Uint64(bytes[:]), binary.BigEndian.Uint64(bytes[8:]))
 }
 
 // sample goes by the request alone, so that a log read again gives the same ones.
 func (s *Sheet) sample(e *schemas.Event, site int, routes measure.RouteKeys) {
-	rank := mix(mix(hashAddr(e.Client), uint64(e.Time.UnixNano())), xxh3.HashStringSeed(e.Path, uint64(e.ResponseBytes)))
+	rank := measure.Mix(measure.Mix(hashAddr(e.Client), uint64(e.Time.UnixNano())), xxh3.HashStringSeed(e.Path, uint64(e.ResponseBytes)))
 	if rank > math.MaxUint64/allowedOneIn {
 		return
 	}
@@ -93,8 +93,8 @@ func (a *Allowed) row(route string) AllowedRow {
 
 // rank is the same for a subject and rule throughout a minute, so a busy client is no likelier to be sampled.
 func (v *Vector) rank() uint64 {
-	subject := mix(hashAddr(v.Subject.Prefix.Addr()), xxh3.HashStringSeed(v.Subject.ID, xxh3.HashString(string(v.Subject.Kind))))
-	return mix(subject, xxh3.HashStringSeed(v.Rule, uint64(minuteOf(v.Second))))
+	subject := measure.Mix(hashAddr(v.Subject.Prefix.Addr()), xxh3.HashStringSeed(v.Subject.ID, xxh3.HashString(string(v.Subject.Kind))))
+	return measure.Mix(subject, xxh3.HashStringSeed(v.Rule, uint64(minuteOf(v.Second))))
 }
 
 func highest[T any](items []T, rank func(*T) uint64) (at int) {

@@ -107,12 +107,12 @@ func (s *Sheet) index() {
 }
 
 func (s *Sheet) cell(e *schemas.Event, second int64, site int, routes measure.RouteKeys, suspect bool) *Cell {
-	other := mix(uint64(second), uint64(site)<<1|bit(suspect))
-	key, tenantKey := mix(other, routes[measure.OneRoute]), uint64(0)
+	other := measure.Mix(uint64(second), uint64(site)<<1|bit(suspect))
+	key, tenantKey := measure.Mix(other, routes[measure.OneRoute]), uint64(0)
 	hasTenant := e.Authenticated && e.Tenant != ""
 	if hasTenant {
 		tenantKey = xxh3.HashString(e.Tenant)
-		key = mix(key, tenantKey)
+		key = measure.Mix(key, tenantKey)
 	}
 	if at, ok := s.cells[key]; ok {
 		return &s.Cells[at]
@@ -155,7 +155,7 @@ func (s *Sheet) tenant(key uint64, name string) Tenant {
 func (s *Sheet) hit(minute int64, site int, step *Step) *Hit {
 	keyOf := func(step *Step) uint64 {
 		kind := uint64(site)<<16 | uint64(step.Action)<<2 | bit(step.Observed)<<1 | bit(step.Rule == NoDecision)
-		return mix(mix(uint64(minute), kind), xxh3.HashString(step.ID))
+		return measure.Mix(measure.Mix(uint64(minute), kind), xxh3.HashString(step.ID))
 	}
 	key := keyOf(step)
 	at, ok := s.hits[key]
