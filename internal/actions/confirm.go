@@ -26,16 +26,16 @@ func (l *Ladder) Withholds(judged *schemas.Decision, order *Order) (guard string
 		return guard, true
 	}
 	for held := range l.set.On(judged.Subject) {
-		if held.Guard == guardShared || held.Guard == guardMasked {
+		if coversOthers(held) {
 			return held.Guard, false
 		}
 	}
 	switch {
-	case judged.Guard == guardShared, judged.Guard == guardMasked:
+	case coversOthers(judged):
 		return judged.Guard, false
 	case judged.Subject.Kind == schemas.KindCampaign, judged.Traits != schemas.Traits{}:
 		return GuardCollective, false
-	case judged.Subject != order.Subject && (judged.Guard == guardForgeable || judged.Guard == guardUnchecked || judged.Guard == guardPass):
+	case judged.Subject != order.Subject && (judged.Guard == GuardForgeable || judged.Guard == GuardUnchecked || judged.Guard == GuardPass):
 		return judged.Guard, false
 	}
 	return "", false
@@ -55,7 +55,7 @@ func (l *Ladder) Banned(judged *schemas.Decision, order *Order) bool {
 // Ask [Ladder.Withholds] first.
 func (l *Ladder) Confirm(judged *schemas.Decision, order Order) schemas.Decision {
 	order.Site, order.Subject = judged.Site, judged.Subject
-	d := order.decision(schemas.Ban, "confirm")
+	d := order.decision(schemas.Ban, "manual.confirm")
 	d.Campaign, d.Proxied, d.Strike, d.Observed = judged.Campaign, judged.Proxied, judged.Strike, l.hardestCeiling(order.Site) < schemas.Ban
 	order.For = cmp.Or(order.For, l.length(&d, 0))
 	return l.carryOut(d, &order)

@@ -3,7 +3,6 @@ package actions
 import (
 	"fmt"
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/levee/levee/internal/match"
@@ -12,21 +11,20 @@ import (
 
 // The guards of the ladder, besides the exemptions of package match.
 const (
-	guardShared    = "shared_address"
-	guardMasked    = "masked_address"
-	guardForgeable = "forgeable"
-	guardUnchecked = "crawler_unchecked"
-	guardPass      = "pass_holder"
-	guardBudget    = "ban_budget"
-	guardTooBroad  = "traits_too_broad"
-	guardCapacity  = "capacity"
+	GuardShared    = "shared_address"
+	GuardMasked    = "masked_address"
+	GuardForgeable = "forgeable"
+	GuardUnchecked = "crawler_unchecked"
+	GuardPass      = "pass_holder"
+	GuardBudget    = "ban_budget"
+	GuardTooBroad  = "traits_too_broad"
+	GuardCapacity  = "capacity"
 )
 
 // GuardWaiting marks the challenge that stands in for a ban until a person confirms it.
 const GuardWaiting = "awaiting_confirmation"
 
 const (
-	budgetPeriod = time.Hour
 	// maxNarrowed is how many agents or identities at one address may be singled out. Whoever needs more is
 	// rotating them, so further challenges leave them out.
 	maxNarrowed = 8
@@ -51,7 +49,7 @@ func (l *Ladder) Refusals() map[string]uint64 {
 	counts := map[string]uint64{}
 	for _, guard := range [...]string{
 		match.GuardAllowlist, match.GuardOwn, match.GuardProxy, match.GuardCrawler,
-		guardShared, guardMasked, guardForgeable, guardUnchecked, guardPass, guardBudget, guardTooBroad, guardCapacity, GuardWaiting,
+		GuardShared, GuardMasked, GuardForgeable, GuardUnchecked, GuardPass, GuardBudget, GuardTooBroad, GuardCapacity, GuardWaiting,
 	} {
 		counts[guard] = 0
 	}
@@ -65,7 +63,7 @@ func (l *Ladder) exemption(f *schemas.Finding, facts Facts) string {
 		return facts.Exempt
 	}
 	if f.Subject.Kind == schemas.KindCampaign && f.Traits == (schemas.Traits{}) {
-		return guardTooBroad
+		return GuardTooBroad
 	}
 	return l.Exempts(f.Site, f.Subject, f.Time)
 }
@@ -82,15 +80,15 @@ func (l *Ladder) Exempts(site string, subject schemas.Subject, at time.Time) str
 func (l *Ladder) soften(d *schemas.Decision, f *schemas.Finding, facts Facts) {
 	switch {
 	case facts.Masked:
-		d.Guard = guardMasked
+		d.Guard = GuardMasked
 	case f.Shared:
-		d.Guard = guardShared
+		d.Guard = GuardShared
 	case d.Action == schemas.Ban && f.Forgeable:
-		d.Guard = guardForgeable
+		d.Guard = GuardForgeable
 	case d.Action == schemas.Ban && facts.Unchecked:
-		d.Guard = guardUnchecked
+		d.Guard = GuardUnchecked
 	case d.Action == schemas.Ban && f.PassHolder:
-		d.Guard = guardPass
+		d.Guard = GuardPass
 	case d.Action == schemas.Ban && l.settings.Ladder.ConfirmBans:
 		d.Guard = GuardWaiting
 	}
@@ -105,6 +103,9 @@ func (l *Ladder) soften(d *schemas.Decision, f *schemas.Finding, facts Facts) {
 		d.Traits.Agent, d.Traits.Identity = "", ""
 	}
 }
+
+// coversOthers reports whether a decision is on an address that other people use too.
+func coversOthers(d *schemas.Decision) bool { return d.Guard == GuardShared || d.Guard == GuardMasked }
 
 func (l *Ladder) holdsTraits(d *schemas.Decision) bool {
 	for held := range l.set.On(d.Subject) {
@@ -130,7 +131,7 @@ func (l *Ladder) capacityGuard(d, current *schemas.Decision) string {
 		room /= 2
 	}
 	if current == nil && d.Subject.Kind != schemas.KindCampaign && (l.set.Len() >= room || l.countOn(d.Subject) >= maxPerSubject) {
-		return guardCapacity
+		return GuardCapacity
 	}
 	return ""
 }
@@ -138,7 +139,7 @@ func (l *Ladder) capacityGuard(d, current *schemas.Decision) string {
 func (l *Ladder) refuse(d schemas.Decision, guard string) {
 	l.refusals[guard]++
 	// With memory full, a row for each refusal would only move the overflow to the audit.
-	if guard == guardCapacity {
+	if guard == GuardCapacity {
 		if l.budgetOf(d.Site).shouldAlert(guard, d.Start) {
 			l.alert("site %s: limits.max_decisions (%d) is reached, so new abusers get no decision of their own", d.Site, l.settings.Limits.MaxDecisions)
 		}
@@ -148,68 +149,6 @@ func (l *Ladder) refuse(d schemas.Decision, guard string) {
 	l.record(schemas.AuditRefusal, &d)
 }
 
-// overBudget turns a ban into a challenge.
-func (l *Ladder) overBudget(d *schemas.Decision) {
-	d.Action, d.Guard = schemas.Challenge, guardBudget
-	d.Observed = d.Action > l.ceiling(d.Site, d.Start)
-	l.refusals[guardBudget]++
-	if l.budgetOf(d.Site).shouldAlert(guardBudget, d.Start) {
-		bans, _ := l.Budget(d.Site, d.Start)
-		l.alert("site %s: the budget of %d bans an hour is used up, so further abusers are challenged instead; "+
-			"if the bans are right, raise ladder.ban_budget, or for a while with levee budget", d.Site, bans)
-	}
-}
-
 func (l *Ladder) alert(format string, args ...any) {
 	l.outcome.Alerts = append(l.outcome.Alerts, fmt.Sprintf(format, args...))
-}
-
-// BudgetLeft gives the bans that a site may still make in the hour before the given time.
-func (l *Ladder) BudgetLeft(site string, now time.Time) int {
-	bans, _ := l.Budget(site, now)
-	if l.settings.Ceiling(site) < schemas.Ban {
-		site += observedSuffix
-	}
-	return max(bans-l.budgetOf(site).spent(now), 0)
-}
-
-func (l *Ladder) hasBudget(d *schemas.Decision) bool {
-	bans, _ := l.Budget(d.Site, d.Start)
-	return l.budgetOf(keyOf(d).site).spent(d.Start) < bans
-}
-
-// budget holds the times of a site's automatic bans in the last hour.
-type budget struct {
-	bans    []time.Time
-	alerted map[string]time.Time
-}
-
-func (l *Ladder) budgetOf(site string) *budget {
-	if l.budgets[site] == nil {
-		l.budgets[site] = &budget{alerted: map[string]time.Time{}}
-	}
-	return l.budgets[site]
-}
-
-func (b *budget) spent(now time.Time) (count int) {
-	for _, at := range b.bans {
-		if now.Sub(at).Abs() < budgetPeriod {
-			count++
-		}
-	}
-	return count
-}
-
-// spend notes a ban. One dated in the past, as from a shipper's backfill, frees nothing of the present hour.
-func (b *budget) spend(at time.Time) {
-	b.bans = append(slices.DeleteFunc(b.bans, func(earlier time.Time) bool { return at.Sub(earlier) >= budgetPeriod }), at)
-}
-
-// shouldAlert lets a guard alert once an hour.
-func (b *budget) shouldAlert(guard string, now time.Time) bool {
-	if last, ok := b.alerted[guard]; ok && now.Sub(last).Abs() < budgetPeriod {
-		return false
-	}
-	b.alerted[guard] = now
-	return true
 }

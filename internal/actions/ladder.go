@@ -1,15 +1,16 @@
 // Package actions answers findings with the mildest step that works, and keeps the decisions in force.
-// Its API serves levee's own pipeline.
 package actions
 
 import (
 	"cmp"
+	"iter"
 	"math"
 	"slices"
 	"time"
 
 	"github.com/levee/levee/internal/actions/store"
 	"github.com/levee/levee/internal/config"
+	"github.com/levee/levee/internal/instant"
 	"github.com/levee/levee/internal/match"
 	"github.com/levee/levee/internal/rollup"
 	"github.com/levee/levee/schemas"
@@ -18,6 +19,8 @@ import (
 const (
 	// A decision on traits can hit strangers who are innocent, so it lasts as long as its campaign has, within these.
 	minCampaignLength, maxCampaignLength = 2 * time.Minute, 6 * time.Hour
+	// slowSpan is the span of evidence beyond which a challenge lasts twice as long as that.
+	slowSpan = 15 * time.Minute
 )
 
 // Entry is one thing for the audit. Refusals, shadow findings and pardons take the form of a decision too.
@@ -76,9 +79,7 @@ func (l *Ladder) Configure(settings *config.Config) { l.settings = settings }
 
 // ObserveUntil keeps the decisions on findings up to a time from ever taking effect.
 func (l *Ladder) ObserveUntil(until time.Time) {
-	if until.After(l.observedUntil) {
-		l.observedUntil = until
-	}
+	l.observedUntil = instant.Later(l.observedUntil, until)
 }
 
 // ceiling is the hardest step that takes effect for a finding of a given time.
@@ -187,8 +188,7 @@ func (l *Ladder) step(d schemas.Decision, f *schemas.Finding) {
 		return
 	}
 	// A strike would fall on everyone who shares the address or the traits.
-	if d.Action >= schemas.Challenge && d.Subject.Kind != schemas.KindCampaign && d.Subject.Kind != schemas.KindPass &&
-		d.Guard != guardShared && d.Guard != guardMasked {
+	if d.Action >= schemas.Challenge && d.Subject.Kind != schemas.KindCampaign && d.Subject.Kind != schemas.KindPass && !coversOthers(&d) {
 		// Going from a challenge to a ban is one offence. Carrying on through half a sentence is another.
 		d.Strike = l.standings.strikes(&d, l.settings.Ladder.ForgetAfter)
 		if current == nil || current.Action < schemas.Challenge || renews && !early || d.Strike == 0 {
@@ -228,7 +228,7 @@ func (l *Ladder) length(d *schemas.Decision, span time.Duration) time.Duration {
 		return ladder.LimitFor
 	case d.Action == schemas.Ban, d.Guard == GuardWaiting:
 		base = ladder.BanFor
-	case span > time.Hour/4:
+	case span > slowSpan:
 		base = max(base, 2*span)
 	}
 	length := float64(base) * math.Pow(ladder.RepeatFactor, float64(max(d.Strike-1, 0)))
@@ -312,20 +312,6 @@ func (l *Ladder) record(kind schemas.AuditKind, d *schemas.Decision) {
 	l.outcome.Entries = append(l.outcome.Entries, Entry{Kind: kind, Decision: *d})
 }
 
-// Expire frees the memory of decisions that have ended and strikes that are forgotten.
-func (l *Ladder) Expire(now time.Time) {
-	for {
-		due, ok := l.expiries.popBy(now)
-		if !ok {
-			break
-		}
-		if d := l.set.Get(due); d != nil && !d.Expires.After(now) {
-			l.set.Remove(due)
-		}
-	}
-	l.standings.sweep(now)
-}
-
 // Restore takes over what a store kept. Decisions keep their own expiry, and recent bans count against the budget.
 func (l *Ladder) Restore(state store.State) {
 	for i := range state.Decisions {
@@ -343,6 +329,15 @@ func (l *Ladder) Restore(state store.State) {
 	}
 }
 
-func byStart(a, b schemas.Decision) int {
-	return cmp.Or(a.Start.Compare(b.Start), cmp.Compare(a.ID, b.ID))
+func byStart(a, b schemas.Decision) int { return match.ByStart(&a, &b) }
+
+// pick copies the decisions that pass a test, in a fixed order, so that the set may change while they are worked through.
+func pick(held iter.Seq[*schemas.Decision], test func(*schemas.Decision) bool) (picked []schemas.Decision) {
+	for d := range held {
+		if test(d) {
+			picked = append(picked, *d)
+		}
+	}
+	slices.SortFunc(picked, byStart)
+	return picked
 }

@@ -1,7 +1,6 @@
 package actions
 
 import (
-	"slices"
 	"time"
 
 	"github.com/levee/levee/schemas"
@@ -17,17 +16,13 @@ const (
 // ease brings a subject that has proved itself down from its challenge to a limit. Its strikes stay.
 // A challenge made since it solved, or on only some of its requests, may be about someone else.
 func (l *Ladder) ease(f *schemas.Finding) {
-	var challenges []schemas.Decision
-	for held := range l.set.On(f.Subject) {
-		if held.Site == f.Site && held.Action == schemas.Challenge && held.Author == "" && !held.Observed && !held.VoidsPasses &&
-			held.Traits == (schemas.Traits{}) && held.InForce(f.Time) && held.Start.Unix() <= f.Since.Unix() {
-			challenges = append(challenges, *held)
-		}
-	}
+	challenges := pick(l.set.On(f.Subject), func(held *schemas.Decision) bool {
+		return held.Site == f.Site && held.Action == schemas.Challenge && held.Author == "" && !held.Observed && !held.VoidsPasses &&
+			held.Traits == (schemas.Traits{}) && held.InForce(f.Time) && held.Start.Unix() <= f.Since.Unix()
+	})
 	if len(challenges) == 0 {
 		return
 	}
-	slices.SortFunc(challenges, byStart)
 	for i := range challenges {
 		l.lift(challenges[i].ID)
 	}
@@ -47,7 +42,7 @@ func setGateTerms(d *schemas.Decision, f *schemas.Finding) {
 	}
 	d.PerMinute = f.PerMinute
 	narrowed := d.Traits.Agent != "" || d.Traits.Identity != ""
-	if d.Subject.Kind == schemas.KindNetwork || (d.Guard == guardShared || d.Guard == guardMasked) && !narrowed {
+	if d.Subject.Kind == schemas.KindNetwork || coversOthers(d) && !narrowed {
 		d.PerMinute *= crowdRate
 	}
 }

@@ -1,12 +1,12 @@
 package actions
 
 import (
-	"container/heap"
 	"maps"
 	"time"
 
 	"github.com/levee/levee/internal/actions/store"
 	"github.com/levee/levee/internal/config"
+	"github.com/levee/levee/internal/instant"
 	"github.com/levee/levee/schemas"
 )
 
@@ -67,11 +67,17 @@ func (s *standings) struck(d *schemas.Decision, settings *config.Config) (standi
 	return standing, true
 }
 
+// dropLatest takes strikes off a list of their times, which has the latest first.
+func dropLatest(struckAt []uint32, strikes int) {
+	kept := copy(struckAt, struckAt[strikes:])
+	clear(struckAt[kept:])
+}
+
 // pardonedSince reports whether a pardon or an undo came at or after the given time, and so covers evidence from then.
 func (s *standings) pardonedSince(site string, subject schemas.Subject, at time.Time) bool {
 	for _, site := range [...]string{site, schemas.AllSites} {
 		standing := s.bySubject[standingKey{site, subject}]
-		if cleared := later(standing.PardonedAt, standing.AmendedAt); !cleared.IsZero() && !at.After(cleared) {
+		if cleared := instant.Later(standing.PardonedAt, standing.AmendedAt); !cleared.IsZero() && !at.After(cleared) {
 			return true
 		}
 	}
@@ -83,32 +89,4 @@ func (s *standings) sweep(now time.Time) {
 		s.sweptAt = now
 		maps.DeleteFunc(s.bySubject, func(_ standingKey, standing store.Standing) bool { return !standing.ForgetAt.After(now) })
 	}
-}
-
-// expiryQueue orders decisions' ids by when they end.
-type expiryQueue []expiry
-
-type expiry struct {
-	at time.Time
-	id string
-}
-
-func (q expiryQueue) Len() int           { return len(q) }
-func (q expiryQueue) Less(i, j int) bool { return q[i].at.Before(q[j].at) }
-func (q expiryQueue) Swap(i, j int)      { q[i], q[j] = q[j], q[i] }
-func (q *expiryQueue) Push(e any)        { *q = append(*q, e.(expiry)) }
-
-func (q *expiryQueue) Pop() any {
-	last := (*q)[len(*q)-1]
-	*q = (*q)[:len(*q)-1]
-	return last
-}
-
-func (q *expiryQueue) push(d *schemas.Decision) { heap.Push(q, expiry{d.Expires, d.ID}) }
-
-func (q *expiryQueue) popBy(now time.Time) (id string, ok bool) {
-	if len(*q) == 0 || (*q)[0].at.After(now) {
-		return "", false
-	}
-	return heap.Pop(q).(expiry).id, true
 }

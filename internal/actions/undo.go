@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/levee/levee/internal/actions/store"
+	"github.com/levee/levee/internal/instant"
 	"github.com/levee/levee/schemas"
 )
 
@@ -35,8 +36,6 @@ type Undoing struct {
 func (u *Undoing) Automatic() bool {
 	return u.Strikes+u.observedStrikes > 0 || slices.ContainsFunc(u.Lifted, func(d *schemas.Decision) bool { return d.Author == "" })
 }
-
-func (u *Undo) isOn(site string) bool { return u.Site == schemas.AllSites || u.Site == site }
 
 // PlanUndo gives what an undo would take back, in a fixed order. A person's allows stay.
 func (l *Ladder) PlanUndo(undo *Undo) []*Undoing {
@@ -74,13 +73,14 @@ func (l *Ladder) PlanUndo(undo *Undo) []*Undoing {
 	}
 	return slices.SortedFunc(maps.Values(plan), func(a, b *Undoing) int {
 		// One decision on traits may stop more people than all the rest, so those come first.
-		return cmp.Or(cmp.Compare(rankOf(a.Subject.Kind), rankOf(b.Subject.Kind)), a.Subject.Prefix.Compare(b.Subject.Prefix),
+		return cmp.Or(cmp.Compare(breadthOf(b.Subject.Kind), breadthOf(a.Subject.Kind)), a.Subject.Prefix.Compare(b.Subject.Prefix),
 			cmp.Compare(a.Subject.ID, b.Subject.ID), cmp.Compare(a.Subject.Kind, b.Subject.Kind), cmp.Compare(a.Site, b.Site))
 	})
 }
 
-func rankOf(kind schemas.SubjectKind) int {
-	return -slices.Index([]schemas.SubjectKind{schemas.KindNetwork, schemas.KindCampaign}, kind)
+// breadthOf is greatest for a campaign, and next for a network.
+func breadthOf(kind schemas.SubjectKind) int {
+	return slices.Index([]schemas.SubjectKind{schemas.KindNetwork, schemas.KindCampaign}, kind)
 }
 
 func strikesSince(standing *store.Standing, since time.Time) (count int) {
@@ -119,16 +119,14 @@ func (l *Ladder) Undo(undo *Undo, u *Undoing) {
 	}
 	order := undo.Order
 	order.Site, order.Subject = u.Site, u.Subject
-	record := order.decision(schemas.Allow, "")
-	record.Rule = RuleUndo
-	l.record(schemas.AuditPardon, &record)
+	l.record(schemas.AuditPardon, new(order.decision(schemas.Allow, RuleUndo)))
 }
 
 func (l *Ladder) amend(key standingKey, strikes int, at time.Time) {
 	standing := l.standings.bySubject[key]
 	standing.Site, standing.Subject, standing.AmendedAt = key.site, key.subject, at
-	standing.Strikes, standing.ForgetAt = standing.Strikes-strikes, later(standing.ForgetAt, at.Add(pardonMemory))
-	clear(standing.StruckAt[copy(standing.StruckAt[:], standing.StruckAt[strikes:]):])
+	standing.Strikes, standing.ForgetAt = standing.Strikes-strikes, instant.Later(standing.ForgetAt, at.Add(pardonMemory))
+	dropLatest(standing.StruckAt[:], strikes)
 	if strikes > 0 && standing.CleanSince.After(at) {
 		standing.CleanSince = at
 	}

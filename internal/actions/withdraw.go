@@ -18,12 +18,10 @@ func (l *Ladder) Withdraw(id string, at time.Time, author, why string) {
 	l.lift(id)
 	if standing := l.standings.bySubject[keyOf(d)]; d.Strike > 0 && standing.Strikes == d.Strike {
 		standing.Strikes, standing.AmendedAt = standing.Strikes-1, at.UTC()
-		copy(standing.StruckAt[:], append(standing.StruckAt[1:], 0))
+		dropLatest(standing.StruckAt[:], 1)
 		l.standings.bySubject[keyOf(d)] = standing
 		l.noteStanding(standing, true)
 	}
 	order := Order{Site: d.Site, Subject: d.Subject, At: at, Author: author, Reason: why}
-	record := order.decision(schemas.Allow, "")
-	record.Rule = RuleWithdraw
-	l.record(schemas.AuditPardon, &record)
+	l.record(schemas.AuditPardon, new(order.decision(schemas.Allow, RuleWithdraw)))
 }

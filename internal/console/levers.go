@@ -11,15 +11,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/levee/levee/internal/actions"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/chart"
 )
 
-const (
-	routeChallengeRule = "manual.challenge"
-	// listTime keeps a stalled core or audit from holding up the page with the pause on it.
-	listTime = 2 * time.Second
-)
+// listTime keeps a stalled core or audit from holding up the page with the pause on it.
+const listTime = 2 * time.Second
 
 // leversPage has a preview where the URL asks for one. Only a preview holds the form that gives its order.
 type leversPage struct {
@@ -36,7 +34,7 @@ func loadLevers(v *visit, f *frame) (any, error) {
 	if !f.Status.Edge {
 		brief, cancel := context.WithTimeout(ctx, listTime)
 		defer cancel()
-		held, err := v.api.Queue(brief, admin.QueueQuery{Rule: routeChallengeRule, State: admin.InForce})
+		held, err := v.api.Queue(brief, admin.QueueQuery{Rule: actions.RuleChallenge, State: admin.InForce})
 		f.lacks("The routes that are challenged now", err)
 		p.Routes = held.Suspects
 	}

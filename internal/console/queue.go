@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/levee/levee/internal/actions"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/chart"
 	"github.com/levee/levee/schemas"
@@ -31,7 +32,7 @@ func (s suspect) Known() bool { return s.Subject != schemas.Subject{} }
 func (s suspect) IsCampaign() bool { return s.Kind == schemas.KindCampaign }
 
 // IsRoute reports whether it is a person's challenge of a route, which is kept as a campaign with no members.
-func (s suspect) IsRoute() bool { return s.Rule == routeChallengeRule && len(s.Routes) > 0 }
+func (s suspect) IsRoute() bool { return s.Rule == actions.RuleChallenge && len(s.Routes) > 0 }
 
 // Name is the subject, or what is left of it.
 func (s suspect) Name() string {

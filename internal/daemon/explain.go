@@ -11,6 +11,7 @@ import (
 	"github.com/levee/levee/internal/actions"
 	"github.com/levee/levee/internal/actions/audit"
 	"github.com/levee/levee/internal/admin"
+	"github.com/levee/levee/internal/match"
 	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/schemas"
 )
@@ -27,12 +28,8 @@ func (d *Daemon) Decisions(ctx context.Context) ([]*schemas.Decision, error) {
 	return answer.Decisions, err
 }
 
-func byStart(a, b *schemas.Decision) int {
-	return cmp.Or(a.Start.Compare(b.Start), cmp.Compare(a.ID, b.ID))
-}
-
 func listing(decisions []*schemas.Decision) admin.Listing {
-	slices.SortFunc(decisions, byStart)
+	slices.SortFunc(decisions, match.ByStart)
 	list := admin.Listing{Total: len(decisions), First: []schemas.Decision{}}
 	for _, decision := range decisions[:min(len(decisions), admin.MaxListed)] {
 		list.First = append(list.First, *decision)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/levee/levee/internal/actions"
 	"github.com/levee/levee/internal/admin"
+	"github.com/levee/levee/internal/match"
 	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/internal/review"
 	"github.com/levee/levee/schemas"
@@ -141,7 +142,7 @@ func (d *Daemon) answer(court *pipeline.Court, take func() actions.Outcome, q *q
 		durable = d.journal.commit(d.spellOutPardon(take(), lifted))
 	}
 	return func(ctx context.Context) reply {
-		slices.SortFunc(r.Decisions, byStart)
+		slices.SortFunc(r.Decisions, match.ByStart)
 		r.Related = listing(related)
 		if durable != nil {
 			if err := await(ctx, durable); err != nil {

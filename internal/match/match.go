@@ -2,6 +2,7 @@
 package match
 
 import (
+	"cmp"
 	"iter"
 	"net/netip"
 	"slices"
@@ -256,6 +257,11 @@ func (s *Set) Allows(site string, subject schemas.Subject, at time.Time) bool {
 		}
 	}
 	return false
+}
+
+// ByStart is the fixed order of decisions: the earliest first, and then by id.
+func ByStart(a, b *schemas.Decision) int {
+	return cmp.Or(a.Start.Compare(b.Start), cmp.Compare(a.ID, b.ID))
 }
 
 // HoldsOn reports whether a decision applies to a site.

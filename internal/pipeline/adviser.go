@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/levee/levee/internal/actions/store"
@@ -65,8 +64,4 @@ func (a *adviser) change(change *store.Change) {
 func putAdvice(d schemas.Decision) Advice {
 	d.Evidence = schemas.Evidence{Detector: d.Detector, Rule: d.Rule, Campaign: d.Campaign}
 	return Advice{Put: &d}
-}
-
-func byStart(a, b *schemas.Decision) int {
-	return cmp.Or(a.Start.Compare(b.Start), cmp.Compare(a.ID, b.ID))
 }

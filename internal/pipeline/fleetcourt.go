@@ -246,7 +246,7 @@ func (f *FleetCourt) brief(share int) {
 	for index, site := range f.sites {
 		f.adviser.tell(share, Advice{Model: &ModelUpdate{index, site.judge.Model().Habits.Clone(), f.forestOf(site)}})
 	}
-	for _, d := range slices.SortedFunc(f.set.All(), byStart) {
+	for _, d := range slices.SortedFunc(f.set.All(), match.ByStart) {
 		if !isSender(d.Subject) || f.adviser.router.ShareOf(d.Subject) == share {
 			f.adviser.tell(share, putAdvice(*d))
 		}

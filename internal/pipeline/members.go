@@ -7,17 +7,15 @@ import (
 	"slices"
 
 	"github.com/levee/levee/internal/actions"
+	"github.com/levee/levee/internal/match"
 	"github.com/levee/levee/schemas"
 )
 
 // MaxMembers bounds the subjects that one order bans, allows or labels.
 const MaxMembers = 5000
 
-const (
-	guardMasked = "masked_address"
-	// guardBeyond stands for [MaxMembers].
-	guardBeyond = "too_many"
-)
+// guardBeyond stands for [MaxMembers].
+const guardBeyond = "too_many"
 
 // ErrNoSuspect is wrapped by the error for the confirmation of a subject that levee holds nothing against.
 var ErrNoSuspect = fmt.Errorf("%w: levee holds nothing against it", actions.ErrRefused)
@@ -53,11 +51,11 @@ func Judged(decisions []*schemas.Decision, site string) []*schemas.Decision {
 		if d.Author != "" || d.Action == schemas.Allow || site != "" && site != schemas.AllSites && site != d.Site {
 			continue
 		}
-		if best := picked[place{d.Site, d.Subject}]; best == nil || cmp.Or(cmp.Compare(weight(d), weight(best)), byStart(d, best)) > 0 {
+		if best := picked[place{d.Site, d.Subject}]; best == nil || cmp.Or(cmp.Compare(weight(d), weight(best)), match.ByStart(d, best)) > 0 {
 			picked[place{d.Site, d.Subject}] = d
 		}
 	}
-	return inFront(slices.SortedFunc(maps.Values(picked), byStart), func(d *schemas.Decision) bool { return d.Subject.Kind == schemas.KindCampaign })
+	return inFront(slices.SortedFunc(maps.Values(picked), match.ByStart), func(d *schemas.Decision) bool { return d.Subject.Kind == schemas.KindCampaign })
 }
 
 // inFront gives the decisions that a test accepts, and then the others, each in their order.
@@ -122,7 +120,7 @@ func (c *Court) withholds(d *schemas.Decision, order *actions.Order) (guard stri
 	}
 	site := c.siteNamed(d.Site)
 	if prefix := d.Subject.Prefix; prefix.IsValid() && cdnEdges().OverlapsPrefix(prefix) || isSender(d.Subject) && site >= 0 && c.sites[site].masks.covers(d.Subject) {
-		return guardMasked, false
+		return actions.GuardMasked, false
 	}
 	return "", false
 }

@@ -226,7 +226,7 @@ type savedShare struct {
 
 // Save writes all that the share holds. Its reports must have been taken.
 func (s *Share) Save(to io.Writer) error {
-	saved := savedShare{State: s.shareState, Visitors: s.set.Visitors, Decisions: slices.SortedFunc(s.set.All(), byStart)}
+	saved := savedShare{State: s.shareState, Visitors: s.set.Visitors, Decisions: slices.SortedFunc(s.set.All(), match.ByStart)}
 	saved.Directive = s.directive
 	for site, model := range s.models {
 		forest, err := model.Forest()

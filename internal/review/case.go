@@ -10,6 +10,7 @@ import (
 
 	"github.com/levee/levee/internal/actions/audit"
 	"github.com/levee/levee/internal/admin"
+	"github.com/levee/levee/internal/instant"
 	"github.com/levee/levee/schemas"
 )
 
@@ -155,7 +156,7 @@ func (f *file) pastCases(members []schemas.AuditRecord) pastCases {
 }
 
 func (f *file) note(at time.Time) {
-	f.active = stretch{earlier(cmp.Or(f.active.Since, at), at), later(f.active.Until, at)}
+	f.active = stretch{instant.Earlier(cmp.Or(f.active.Since, at), at), instant.Later(f.active.Until, at)}
 }
 
 // chart puts the minutes, which come newest first, on a grid.
@@ -166,9 +167,9 @@ func (f *file) chart(minutes []audit.Total, now time.Time) {
 	}
 	to := minutes[0].Time
 	if f.Suspect.InForce {
-		to = later(to, now)
+		to = instant.Later(to, now)
 	}
-	g := newGrid(earlier(minutes[len(minutes)-1].Time, to.Add(-leastTimeline)), to, time.Minute)
+	g := newGrid(instant.Earlier(minutes[len(minutes)-1].Time, to.Add(-leastTimeline)), to, time.Minute)
 	f.StepSeconds, f.Traffic = int(g.step/time.Second), make([]admin.Met, g.count)
 	for i := range f.Traffic {
 		f.Traffic[i].Time = g.at(i)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/levee/levee/internal/actions/audit"
 	"github.com/levee/levee/internal/admin"
+	"github.com/levee/levee/internal/instant"
 	"github.com/levee/levee/schemas"
 )
 
@@ -42,14 +43,11 @@ func (cases pastCases) add(key caseKey, r *schemas.AuditRecord) {
 	if leads(r, c.lead) {
 		c.lead = r
 	}
-	c.first, c.latest = earlier(c.first, r.Time), later(c.latest, r.Time)
+	c.first, c.latest = instant.Earlier(c.first, r.Time), instant.Later(c.latest, r.Time)
 	if c.row.Members = max(c.row.Members, r.Members); r.Kind == schemas.AuditRefusal && r.Time.After(c.refused) {
 		c.refused, c.row.Guard = r.Time, r.Guard
 	}
 }
-
-func earlier(a, b time.Time) time.Time { return slices.MinFunc([]time.Time{a, b}, time.Time.Compare) }
-func later(a, b time.Time) time.Time   { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
 
 // leads is [folded.outranks] for records, among which a decision goes before a mere finding.
 func leads(r, other *schemas.AuditRecord) bool {
@@ -103,7 +101,7 @@ func (q *inquiry) ended(period admin.Period, picked *selection) (rows []admin.Su
 	})
 	rows = slices.DeleteFunc(append(subjects, campaigns...), func(s admin.Suspect) bool { return !reviewedAs(picked.Reviewed, s.Label) })
 	sortSuspects(rows)
-	return rows, later(subjectsCut, campaignsCut)
+	return rows, instant.Later(subjectsCut, campaignsCut)
 }
 
 // fewOf gives all matches of a search that must read the whole span, so that it does so only once.
@@ -187,7 +185,7 @@ func (q *inquiry) rowsOf(cases pastCases, since time.Time) []admin.Suspect {
 	labels := q.labelsOn(keys)
 	for i, key := range keys {
 		rows[i], counted[i] = cases[key].suspect(key, labels.latest[key], q.now), &rows[i]
-		earliest = earlier(earliest, cases[key].first)
+		earliest = instant.Earlier(earliest, cases[key].first)
 	}
 	q.count(counted, cmp.Or(since, earliest))
 	return rows
@@ -231,7 +229,7 @@ func (q *inquiry) describe(rows []admin.Suspect) {
 		filter, byID := audit.Filter{Kinds: findingKinds(), Since: chunk[0].Start}, map[string]*admin.Suspect{}
 		for _, row := range chunk {
 			filter.IDs, byID[row.ID] = append(filter.IDs, row.ID), row
-			filter.Since, filter.Until = earlier(filter.Since, row.Start), later(filter.Until, row.Start.Add(time.Nanosecond))
+			filter.Since, filter.Until = instant.Earlier(filter.Since, row.Start), instant.Later(filter.Until, row.Start.Add(time.Nanosecond))
 		}
 		records := q.search(filter, audit.Page{Limit: audit.MaxLimit, Brief: true, Worded: true})
 		for i := range records {

@@ -7,6 +7,7 @@ import (
 	"github.com/levee/levee/internal/actions/audit"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/incident"
+	"github.com/levee/levee/internal/instant"
 	"github.com/levee/levee/internal/rollup"
 	"github.com/levee/levee/schemas"
 )
@@ -31,7 +32,7 @@ func newGrid(from, to time.Time, least time.Duration) grid {
 			break
 		}
 	}
-	since := later(floor(from, step), floor(to, step).Add((1-maxBuckets)*step))
+	since := instant.Later(floor(from, step), floor(to, step).Add((1-maxBuckets)*step))
 	return grid{since, step, int(to.Sub(since)/step) + 1}
 }
 

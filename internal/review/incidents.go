@@ -7,6 +7,7 @@ import (
 
 	"github.com/levee/levee/internal/actions/audit"
 	"github.com/levee/levee/internal/incident"
+	"github.com/levee/levee/internal/instant"
 	"github.com/levee/levee/schemas"
 )
 
@@ -22,7 +23,7 @@ const (
 
 // activity gives the sums by the minute from which incidents follow, newest first, and the time from which those are right.
 func (q *inquiry) activity(site string, span stretch) (sums []audit.Total, since time.Time) {
-	since = later(span.Since, span.Until.Add(-surelySearched))
+	since = instant.Later(span.Since, span.Until.Add(-surelySearched))
 	from := since.Add(-incident.Memory)
 	sums, whole := q.sumsOf(site, stretch{from, span.Until}, span.Until.Sub(span.Since) <= routesWithin)
 	if room := float64(enoughSums) / float64(len(sums)+1); whole && room > leastGain && since.After(span.Since) {
@@ -35,7 +36,7 @@ func (q *inquiry) activity(site string, span stretch) (sums []audit.Total, since
 		sums, since = append(sums, more...), start.Add(incident.Memory)
 	}
 	if !whole {
-		since = later(since, earlier(sums[len(sums)-1].Time.Add(incident.Memory), span.Until.Add(-time.Minute)))
+		since = instant.Later(since, instant.Earlier(sums[len(sums)-1].Time.Add(incident.Memory), span.Until.Add(-time.Minute)))
 	}
 	return sums, since
 }

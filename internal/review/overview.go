@@ -9,6 +9,7 @@ import (
 
 	"github.com/levee/levee/internal/actions/audit"
 	"github.com/levee/levee/internal/admin"
+	"github.com/levee/levee/internal/instant"
 	"github.com/levee/levee/internal/rollup"
 	"github.com/levee/levee/schemas"
 )
@@ -34,7 +35,7 @@ func (d *Desk) Overview(ctx context.Context, period admin.Period) (admin.Overvie
 	filter := func(of ...schemas.AuditKind) audit.Filter {
 		return audit.Filter{Kinds: of, Site: period.Site, Since: g.since, Until: whole.Until}
 	}
-	recent := stretch{later(whole.Since, floor(q.now.Add(-rollup.PulseLength), max(g.step, time.Minute))), whole.Until}
+	recent := stretch{instant.Later(whole.Since, floor(q.now.Add(-rollup.PulseLength), max(g.step, time.Minute))), whole.Until}
 	var live *Reply
 	var searched time.Time
 	var traffic, routes []audit.TrafficTotal
@@ -73,7 +74,7 @@ func (d *Desk) Overview(ctx context.Context, period admin.Period) (admin.Overvie
 	if searched.After(g.since) {
 		o.IncidentsSince = searched
 	}
-	o.Incidents, o.IncidentCount = incidentsOf(activity, later(g.since, searched), earlier(q.now, whole.Until))
+	o.Incidents, o.IncidentCount = incidentsOf(activity, instant.Later(g.since, searched), instant.Earlier(q.now, whole.Until))
 	for _, t := range topRoutes(append(routes, live.Routes...), maxTop) {
 		o.Routes = append(o.Routes, admin.RouteTotal{Route: t.Route, Requests: t.Requests, Suspect: t.Suspect, Refused: t.Refused})
 	}
@@ -84,7 +85,7 @@ func (d *Desk) Overview(ctx context.Context, period admin.Period) (admin.Overvie
 func (q *inquiry) traffic(span audit.Span, step time.Duration, cut time.Time) (totals []audit.TrafficTotal) {
 	recent := span
 	if step > time.Minute && cut.After(span.Since) {
-		span.Until, recent.Since = earlier(cut, span.Until), cut
+		span.Until, recent.Since = instant.Earlier(cut, span.Until), cut
 		older, err := q.Audit.TrafficByTime(q.patient, span, step)
 		totals = read(q, older, err)
 	}

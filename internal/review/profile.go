@@ -9,6 +9,7 @@ import (
 	"github.com/levee/levee/internal/actions/audit"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/detector"
+	"github.com/levee/levee/internal/instant"
 	"github.com/levee/levee/internal/measure"
 	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/schemas"
@@ -93,7 +94,7 @@ func (q *inquiry) sample(f *file, site string, at time.Time) (s samples) {
 	// A finding's vector is the subject's last of that minute.
 	filter := audit.VectorFilter{Site: site, Since: at.Add(-vectorReach), Until: at.Add(time.Minute), Limit: maxPoints}
 	own, ordinary, found := filter, filter, filter
-	own.Subjects, own.Since = f.digests, later(earlier(f.active.Since, at).Add(-time.Minute), at.Add(-4*vectorReach))
+	own.Subjects, own.Since = f.digests, instant.Later(instant.Earlier(f.active.Since, at).Add(-time.Minute), at.Add(-4*vectorReach))
 	ordinary.Ordinary, ordinary.Since, found.Found = true, at.Add(-admin.MaxSpan), true
 	rows := make([][]audit.VectorRow, 4)
 	stored := func(into int, filter audit.VectorFilter) func() {
@@ -134,7 +135,7 @@ func (q *inquiry) sample(f *file, site string, at time.Time) (s samples) {
 func (q *inquiry) campaignsOf(points []point, at time.Time) []audit.Total {
 	filter := audit.Filter{Kinds: findingKinds(), Scope: audit.InCampaign, Since: at.Add(-2 * vectorReach)}
 	for i := range points {
-		filter.Subjects, filter.Until = append(filter.Subjects, points[i].hash), later(filter.Until, points[i].time.Add(time.Minute))
+		filter.Subjects, filter.Until = append(filter.Subjects, points[i].hash), instant.Later(filter.Until, points[i].time.Add(time.Minute))
 	}
 	if filter.Subjects == nil {
 		return nil

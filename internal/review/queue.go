@@ -7,6 +7,7 @@ import (
 
 	"github.com/levee/levee/internal/actions/audit"
 	"github.com/levee/levee/internal/admin"
+	"github.com/levee/levee/internal/instant"
 	"github.com/levee/levee/schemas"
 )
 
@@ -82,7 +83,7 @@ func (q *inquiry) recount(rows []admin.Suspect) {
 	since, counted := q.now.Add(-renewalReach), []*admin.Suspect{}
 	for i := range rows {
 		if row := &rows[i]; row.InForce {
-			since, counted = earlier(since, row.Start), append(counted, row)
+			since, counted = instant.Earlier(since, row.Start), append(counted, row)
 		}
 	}
 	q.count(counted, since)
