@@ -30,7 +30,7 @@ func wantAll(t *testing.T, got template.HTML, parts ...string) {
 func TestFigures(t *testing.T) {
 	for _, test := range [][2]string{
 		{Number(0), "0"}, {Number(0.031), "0.03"}, {Number(12.54), "12.5"}, {Number(100), "100"}, {Number(1234567), "1,234,567"}, {Number(-123), "-123"},
-		{Short(950), "950"}, {Short(1500), "1.5k"}, {Short(999_999), "1M"}, {Short(0.05), "0.05"},
+		{short(950), "950"}, {short(1500), "1.5k"}, {short(999_999), "1M"}, {short(0.05), "0.05"},
 		{Percent(0), "0%"}, {Percent(0.001), "<1%"}, {Percent(0.42), "42%"}, {Percent(0.999), ">99%"}, {Percent(1), "100%"},
 	} {
 		if test[0] != test[1] {

@@ -4,6 +4,8 @@ import (
 	"math"
 	"strconv"
 	"strings"
+
+	"github.com/dustin/go-humanize"
 )
 
 // Number writes a figure for people: 1,468 or 12.5 or 0.03.
@@ -16,15 +18,11 @@ func Number(v float64) string {
 	case size < 100:
 		return decimals(v, 1)
 	}
-	digits := decimals(v, 0)
-	for i := len(digits) - 3; i > 0 && digits[i-1] != '-'; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
-	return digits
+	return humanize.Commaf(math.RoundToEven(v))
 }
 
-// Short writes a figure in at most five characters or so: 950, 1.5k or 12M.
-func Short(v float64) string {
+// short writes a figure in at most five characters or so: 950, 1.5k or 12M.
+func short(v float64) string {
 	for _, unit := range []string{"", "k", "M", "G", "T"} {
 		switch size := math.Abs(v); {
 		case size < 10 && unit == "":

@@ -117,7 +117,7 @@ func drawValueAxis(c *canvas, peak float64, height int) (top float64) {
 	for i := range steps + 1 {
 		y := float64(height) * float64(steps-i) / float64(steps)
 		c.add(`<line class="grid" x1="0" x2="100%%" y1="%[1]v" y2="%[1]v"/><text class="tick" x="-8" y="%[2]v" text-anchor="end">%[3]v</text>`,
-			y, y+4, Short(float64(i)*step))
+			y, y+4, short(float64(i)*step))
 	}
 	return step * float64(steps)
 }

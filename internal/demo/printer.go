@@ -3,9 +3,10 @@ package demo
 import (
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 	"time"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/termtext"
@@ -143,10 +144,4 @@ func (p *printer) invitation(doors []door, program, folder, adminURL string) {
 	p.line("\nCtrl-C ends the demo and removes its folder.")
 }
 
-func thousands(n int) string {
-	digits := strconv.Itoa(n)
-	for i := len(digits) - 3; i > 0; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
-	return digits
-}
+func thousands(n int) string { return humanize.Comma(int64(n)) }

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/levee/levee/schemas"
@@ -95,7 +94,7 @@ func (s Steps) String() string {
 	var parts []string
 	for i, count := range [...]int{s.Bans, s.Challenges, s.Limits} {
 		if count > 0 {
-			parts = append(parts, counted(int64(count), [...]string{"ban", "challenge", "limit"}[i]))
+			parts = append(parts, english.Plural(count, [...]string{"ban", "challenge", "limit"}[i], ""))
 		}
 	}
 	return english.WordSeries(parts, "and")
@@ -129,10 +128,6 @@ type Incident struct {
 	BudgetSpent bool `json:"budget_spent,omitempty"`
 }
 
-func counted(n int64, noun string) string {
-	return humanize.Comma(n) + " " + english.PluralWord(int(min(n, 2)), noun, "")
-}
-
 func (i *Incident) members() (sum int) {
 	for _, campaign := range i.Campaigns {
 		sum += campaign.Members
@@ -164,11 +159,11 @@ func (i *Incident) sentence() string {
 	if n := len(i.Campaigns); n > 0 {
 		words := "a campaign"
 		if n > 1 {
-			words = counted(int64(n), "campaign")
+			words = english.Plural(n, "campaign", "")
 		}
 		// Members are those that were clustered. Whoever comes later meets the campaign's traits, and is not counted.
 		if members := i.members(); members > 0 {
-			words += " of at least " + counted(int64(members), "address")
+			words += " of at least " + english.Plural(members, "address", "")
 		}
 		what = append(what, words)
 	}
@@ -178,7 +173,7 @@ func (i *Incident) sentence() string {
 		text += " on " + i.Site
 	}
 	if i.PeakPerMinute > 0 {
-		text += fmt.Sprintf(", at up to %s a minute", counted(i.PeakPerMinute, "request"))
+		text += ", at up to " + english.Plural(int(i.PeakPerMinute), "request", "") + " a minute"
 	}
 	switch enforced, observed := i.Enforced.Total() > 0, i.Observed.Total() > 0; {
 	case enforced && observed:

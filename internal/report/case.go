@@ -1,10 +1,14 @@
 package report
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/levee/levee/internal/detector"
+	"github.com/levee/levee/internal/instant"
 	"github.com/levee/levee/schemas"
 )
 
@@ -53,11 +57,8 @@ func (s *step) add(d *schemas.Decision) {
 	if s.made == 0 || d.Start.After(s.until) {
 		s.spells++
 	}
-	if d.Expires.After(s.until) {
-		s.until = d.Expires
-	}
 	s.made++
-	s.longest = max(s.longest, lasts)
+	s.until, s.longest = instant.Later(s.until, d.Expires), max(s.longest, lasts)
 }
 
 func (c *caseFile) isCampaign() bool { return c.subject.Kind == schemas.KindCampaign }
@@ -91,13 +92,82 @@ func (c *caseFile) noteFinding(d *schemas.Decision) {
 	// A campaign is best described at its largest, and only its members' findings follow its growth.
 	if c.isCampaign() && d.Members > c.evidence.Members {
 		c.evidence.Members = d.Members
-		if summary := strings.TrimPrefix(d.Summary, memberLead); summary != c.evidence.Summary {
+		if summary := strings.TrimPrefix(d.Summary, detector.MemberLead); summary != c.evidence.Summary {
 			c.evidence.Summary, c.evidence.Reasons, c.found = summary, d.Reasons, d.Start
 		}
 	}
-	c.evidence.Summary = strings.TrimPrefix(c.evidence.Summary, memberLead)
+	c.evidence.Summary = strings.TrimPrefix(c.evidence.Summary, detector.MemberLead)
 	c.hardest = max(c.hardest, d.Action)
 }
 
-// memberLead is what the detector puts before a campaign's sentence in the finding on a member.
-const memberLead = "Took part in a campaign: "
+// caseKey is a campaign, or a subject outside any.
+type caseKey struct {
+	site    string
+	subject schemas.Subject
+}
+
+// caseList holds at most maxCases. The zero value is empty.
+type caseList struct {
+	cases map[caseKey]*caseFile
+	// causes holds the cases of the decisions that requests met lately, since a pointer is quicker to find than a key.
+	causes map[*schemas.Decision]*caseFile
+	opened uint64
+	// capped says that cases were forgotten.
+	capped bool
+}
+
+// behind gives the case of a decision that a request met.
+func (l *caseList) behind(cause *schemas.Decision) *caseFile {
+	if c := l.causes[cause]; c != nil {
+		return c
+	}
+	c, isNew := l.find(cause)
+	if isNew {
+		// It was forgotten, and comes back by its requests.
+		c.note(cause)
+	}
+	if len(l.causes) == maxCauses {
+		clear(l.causes)
+	}
+	l.causes[cause] = c
+	return c
+}
+
+// find gives the case that a decision belongs to, and opens it if need be.
+func (l *caseList) find(d *schemas.Decision) (c *caseFile, isNew bool) {
+	key := caseKey{d.Site, d.Subject}
+	if d.Campaign != "" {
+		key.subject = schemas.Subject{Kind: schemas.KindCampaign, ID: d.Campaign}
+	}
+	if c := l.cases[key]; c != nil {
+		return c, false
+	}
+	if l.cases == nil {
+		l.cases, l.causes = map[caseKey]*caseFile{}, map[*schemas.Decision]*caseFile{}
+	}
+	if len(l.cases) >= maxCases {
+		l.capped = true
+		clear(l.causes)
+		for _, lesser := range l.ranked()[maxCases/2:] {
+			delete(l.cases, lesser.caseKey)
+		}
+	}
+	l.opened++
+	c = &caseFile{caseKey: key, serial: l.opened}
+	l.cases[key] = c
+	return c, true
+}
+
+// ranked gives the worst first. The order is total, so that it never depends on the map's.
+func (l *caseList) ranked() []*caseFile {
+	return slices.SortedFunc(maps.Values(l.cases), func(a, b *caseFile) int {
+		return cmp.Or(
+			cmp.Compare(b.stopped(), a.stopped()),
+			cmp.Compare(b.met[schemas.Limit], a.met[schemas.Limit]),
+			cmp.Compare(b.evidence.Members, a.evidence.Members),
+			cmp.Compare(b.hardest, a.hardest),
+			cmp.Compare(b.findings, a.findings),
+			cmp.Compare(a.serial, b.serial),
+		)
+	})
+}

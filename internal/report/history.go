@@ -14,12 +14,10 @@ const (
 )
 
 // stepSeconds are the lengths of a bin, each a multiple of the one before.
-func stepSeconds() []int64 {
-	return []int64{1, 5, 10, 30, 60, 300, 600, 1800, 3600, 3 * 3600, 6 * 3600, 86400}
-}
+var stepSeconds = [...]int64{1, 5, 10, 30, 60, 300, 600, 1800, 3600, 3 * 3600, 6 * 3600, 86400}
 
 func longerStep(step int64) int64 {
-	for _, longer := range stepSeconds() {
+	for _, longer := range stepSeconds {
 		if longer > step {
 			return longer
 		}
@@ -39,6 +37,7 @@ type history struct {
 	latestNumber int64
 }
 
+// numberOf gives the bin of a second. It rounds down, also before 1970.
 func numberOf(second, step int64) int64 { return (second - (second%step+step)%step) / step }
 
 func (h *history) at(when time.Time) *bin {

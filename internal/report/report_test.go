@@ -9,6 +9,7 @@ import (
 
 	"github.com/levee/levee/internal/actions"
 	"github.com/levee/levee/internal/collector"
+	"github.com/levee/levee/internal/detector"
 	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/internal/replay"
 	"github.com/levee/levee/schemas"
@@ -98,12 +99,12 @@ func TestCampaignsGatherTheirMembers(t *testing.T) {
 	ofCampaign := func(id string, members int, d *schemas.Decision) *schemas.Decision {
 		d.Campaign, d.Members, d.Summary = id, members, count(members, "address")+" guessed."
 		if d.Subject.Kind != schemas.KindCampaign {
-			d.Summary = memberLead + d.Summary
+			d.Summary = detector.MemberLead + d.Summary
 		}
 		return d
 	}
 	broad := ofCampaign("b", 9, decision(schemas.Subject{Kind: schemas.KindCampaign, ID: "b"}, schemas.Challenge, 0, 0))
-	broad.Guard = guardTooBroad
+	broad.Guard = actions.GuardTooBroad
 	s.enter(schemas.AuditRefusal, broad)
 	for n := range 4 {
 		member := ofCampaign("b", 9+n, decision(schemas.AddressSubject(client(n)), schemas.Challenge, n, time.Hour))

@@ -2,10 +2,6 @@
 package report
 
 import (
-	"cmp"
-	"maps"
-	"slices"
-
 	"github.com/zeebo/xxh3"
 
 	"github.com/levee/levee/internal/actions"
@@ -97,7 +93,7 @@ func (t *Tally) Outcome(outcome actions.Outcome) {
 			t.shadowFindings[d.Detector]++
 			c, _ := t.shadowed.find(d)
 			c.noteFinding(d)
-		case kind == schemas.AuditRefusal && d.Guard == guardTooBroad:
+		case kind == schemas.AuditRefusal && d.Guard == actions.GuardTooBroad:
 			// The campaign is real. Only its members are stopped, one by one.
 			c, _ := t.campaigns.find(d)
 			c.noteFinding(d)
@@ -110,75 +106,3 @@ func (t *Tally) Outcome(outcome actions.Outcome) {
 
 // Flush has nothing to do: the report is written at the end.
 func (*Tally) Flush(int64) error { return nil }
-
-// caseKey is a campaign, or a subject outside any.
-type caseKey struct {
-	site    string
-	subject schemas.Subject
-}
-
-// caseList holds at most maxCases. The zero value is empty.
-type caseList struct {
-	cases map[caseKey]*caseFile
-	// causes holds the cases of the decisions that requests met lately, since a pointer is quicker to find than a key.
-	causes map[*schemas.Decision]*caseFile
-	opened uint64
-	// capped says that cases were forgotten.
-	capped bool
-}
-
-// behind gives the case of a decision that a request met.
-func (l *caseList) behind(cause *schemas.Decision) *caseFile {
-	if c := l.causes[cause]; c != nil {
-		return c
-	}
-	c, isNew := l.find(cause)
-	if isNew {
-		// It was forgotten, and comes back by its requests.
-		c.note(cause)
-	}
-	if len(l.causes) == maxCauses {
-		clear(l.causes)
-	}
-	l.causes[cause] = c
-	return c
-}
-
-// find gives the case that a decision belongs to, and opens it if need be.
-func (l *caseList) find(d *schemas.Decision) (c *caseFile, isNew bool) {
-	key := caseKey{d.Site, d.Subject}
-	if d.Campaign != "" {
-		key.subject = schemas.Subject{Kind: schemas.KindCampaign, ID: d.Campaign}
-	}
-	if c := l.cases[key]; c != nil {
-		return c, false
-	}
-	if l.cases == nil {
-		l.cases, l.causes = map[caseKey]*caseFile{}, map[*schemas.Decision]*caseFile{}
-	}
-	if len(l.cases) >= maxCases {
-		l.capped = true
-		clear(l.causes)
-		for _, lesser := range l.ranked()[maxCases/2:] {
-			delete(l.cases, lesser.caseKey)
-		}
-	}
-	l.opened++
-	c = &caseFile{caseKey: key, serial: l.opened}
-	l.cases[key] = c
-	return c, true
-}
-
-// ranked gives the worst first. The order is total, so that it never depends on the map's.
-func (l *caseList) ranked() []*caseFile {
-	return slices.SortedFunc(maps.Values(l.cases), func(a, b *caseFile) int {
-		return cmp.Or(
-			cmp.Compare(b.stopped(), a.stopped()),
-			cmp.Compare(b.met[schemas.Limit], a.met[schemas.Limit]),
-			cmp.Compare(b.evidence.Members, a.evidence.Members),
-			cmp.Compare(b.hardest, a.hardest),
-			cmp.Compare(b.findings, a.findings),
-			cmp.Compare(a.serial, b.serial),
-		)
-	})
-}

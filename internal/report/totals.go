@@ -5,15 +5,13 @@ import (
 	"maps"
 	"strings"
 
+	"github.com/levee/levee/internal/actions"
 	"github.com/levee/levee/internal/match"
 	"github.com/levee/levee/schemas"
 )
 
-const (
-	guardTooBroad = "traits_too_broad"
-	// maxAsides is how many subjects are named for a guard.
-	maxAsides = 3
-)
+// maxAsides is how many subjects are named for a guard.
+const maxAsides = 3
 
 func (p *page) writeTotals() {
 	stats := &p.result.Stats
@@ -63,19 +61,19 @@ func guardInWords(guard string) string {
 		return "the address is a trusted proxy's"
 	case match.GuardCrawler:
 		return "the address is in a search crawler's published range"
-	case "shared_address":
+	case actions.GuardShared:
 		return "ordinary visitors share the address, so it is never banned"
-	case "masked_address":
+	case actions.GuardMasked:
 		return "the address looks like a proxy's or a CDN's, so it is never banned"
-	case "forgeable":
+	case actions.GuardForgeable:
 		return "someone else could have caused the requests, so a ban became a challenge"
-	case "ban_budget":
+	case actions.GuardBudget:
 		return "the hour's budget of bans was used up, so a ban became a challenge"
-	case guardTooBroad:
+	case actions.GuardTooBroad:
 		return "a campaign's traits would have hit ordinary visitors, so only its members are acted on"
-	case "awaiting_confirmation":
+	case actions.GuardWaiting:
 		return "ladder.confirm_bans makes a ban wait for a person, so it became a challenge"
-	case "capacity":
+	case actions.GuardCapacity:
 		return "there was no room for another decision"
 	}
 	return strings.ReplaceAll(guard, "_", " ")

@@ -2,33 +2,20 @@ package report
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 )
 
 // number writes a count with its thousands grouped.
-func number[N int | int64 | uint64](n N) string {
-	digits := strconv.FormatUint(uint64(n), 10)
-	for end := len(digits) - 3; end > 0; end -= 3 {
-		digits = digits[:end] + "," + digits[end:]
-	}
-	return digits
-}
+func number[N int | int64 | uint64](n N) string { return humanize.Comma(int64(n)) }
 
 // count writes a number and its noun: "1 request", "2,000 addresses".
-func count[N int | int64 | uint64](n N, noun string) string {
-	switch {
-	case n == 1:
-	case strings.HasSuffix(noun, "s"):
-		noun += "es"
-	default:
-		noun += "s"
-	}
-	return number(n) + " " + noun
-}
+func count[N int | int64 | uint64](n N, noun string) string { return english.Plural(int(n), noun, "") }
 
 // percent never rounds a part to nothing or to the whole.
 func percent(part, whole uint64) string {
@@ -56,12 +43,7 @@ func length(d time.Duration) string {
 }
 
 // list joins items as a sentence does: "a, b and c".
-func list(items []string) string {
-	if len(items) < 2 {
-		return strings.Join(items, "")
-	}
-	return strings.Join(items[:len(items)-1], ", ") + " and " + items[len(items)-1]
-}
+func list(items []string) string { return english.WordSeries(items, "and") }
 
 func times[N int | int64 | uint64](n N) string {
 	switch n {
