@@ -47,10 +47,11 @@ func (p *changesPage) Trial() *rollout.Trial {
 
 // Drift puts the population stability index of the anomaly score into a word.
 func (p *changesPage) Drift(drift *rollout.Drift) badge {
+	const some, much = 0.1, 0.25
 	switch {
-	case drift.Score > 0.25:
+	case drift.Score > much:
 		return badge{Text: "Much drift", Tone: chart.Challenge}
-	case drift.Score >= 0.1:
+	case drift.Score >= some:
 		return badge{Text: "Some drift", Tone: chart.Quiet}
 	}
 	return badge{Text: "Little drift", Tone: chart.Good}

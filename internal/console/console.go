@@ -132,3 +132,6 @@ func (c *console) readForm(r *http.Request) error {
 	}
 	return nil
 }
+
+// field gives a value of the form or of its action.
+func (v *visit) field(name string) string { return v.r.Form.Get(name) }

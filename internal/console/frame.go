@@ -167,3 +167,13 @@ func (f *frame) PickSite() picker {
 	}
 	return f.Pick("site", "Site", "", pairs...)
 }
+
+// Filtered reports whether the URL asks for only some rows.
+func (f *frame) Filtered() bool {
+	for _, name := range []string{"search", "site", "action", "kind", "rule", "state", "reviewed", "until", "offset", "cursor"} {
+		if f.Get(name) != "" {
+			return true
+		}
+	}
+	return false
+}

@@ -51,7 +51,7 @@ func refuse(w http.ResponseWriter, status int, form loginForm) {
 	if status == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", `Cookie realm="levee", form-action="`+loginPath+`"`)
 	}
-	showLogin(w, status, form)
+	render(w, status, "login", form)
 }
 
 // localPath lets a redirect lead only to a page of the console.

@@ -11,15 +11,25 @@ import (
 	"github.com/levee/levee/schemas"
 )
 
-var subjectVerbs = map[string]admin.Verb{"pardon": admin.Unban, "lift": admin.Unban, "confirm": admin.Confirm, "ban": admin.Ban, "allow": admin.Allow}
+// subjectOrders are the orders on a subject, by their name in the URL. The subject follows the title.
+var subjectOrders = map[string]struct {
+	verb  admin.Verb
+	title string
+}{
+	"pardon":  {admin.Unban, "Pardoned "},
+	"lift":    {admin.Unban, "Took back an order on "},
+	"confirm": {admin.Confirm, "Confirmed the abuse by "},
+	"ban":     {admin.Ban, "Banned "},
+	"allow":   {admin.Allow, "Allowed "},
+}
 
 func orderSubject(v *visit) (receipt, error) {
 	name := v.r.PathValue("verb")
-	verb, ok := subjectVerbs[name]
+	order, ok := subjectOrders[name]
 	if !ok {
 		return receipt{}, admin.Errorf(http.StatusNotFound, "there is no order %.40q", name)
 	}
-	done, err := v.api.Order(v.r.Context(), verb, admin.Order{
+	done, err := v.api.Order(v.r.Context(), order.verb, admin.Order{
 		Subject: v.field("target"), For: v.field("for"), Reason: v.field("reason"), Spare: v.field("spare") != "", Author: v.operator.Name,
 	})
 	if err != nil {
@@ -32,8 +42,7 @@ func orderSubject(v *visit) (receipt, error) {
 	if lifted := done.Lifted.First; name == "lift" && len(lifted) == 1 && lifted[0].Traits.Pattern {
 		who = "the route " + lifted[0].Traits.Route
 	}
-	title := map[string]string{"pardon": "Pardoned ", "lift": "Took back an order on ", "confirm": "Confirmed the abuse by ", "ban": "Banned ", "allow": "Allowed "}[name]
-	return orderReceipt(title+who, &done), nil
+	return orderReceipt(order.title+who, &done), nil
 }
 
 func orderReceipt(title string, done *admin.Receipt) receipt {

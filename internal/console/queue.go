@@ -1,7 +1,6 @@
 package console
 
 import (
-	"fmt"
 	"strconv"
 
 	"github.com/levee/levee/internal/actions"
@@ -84,16 +83,6 @@ func loadQueue(v *visit, f *frame) (any, error) {
 	return &queuePage{f, queue, suspectTable{f, suspectsOf(queue.Suspects)}}, err
 }
 
-// Filtered reports whether the URL asks for only some rows.
-func (f *frame) Filtered() bool {
-	for _, name := range []string{"search", "site", "action", "kind", "rule", "state", "reviewed", "until", "offset", "cursor"} {
-		if f.Get(name) != "" {
-			return true
-		}
-	}
-	return false
-}
-
 // Range is like "51–100".
 func (p *queuePage) Range() string {
 	return number(p.Queue.Offset+1) + "–" + number(p.Queue.Offset+len(p.Queue.Suspects))
@@ -120,18 +109,4 @@ func exportQueue(v *visit) {
 	query, err := admin.ParseQueueQuery(v.r.URL.Query())
 	query.Offset, query.Limit = 0, 0
 	v.download("queue", err, func() ([]byte, error) { return v.api.QueueCSV(v.r.Context(), query) })
-}
-
-func (v *visit) download(name string, err error, fetch func() ([]byte, error)) {
-	var file []byte
-	if err == nil {
-		file, err = fetch()
-	}
-	if err != nil {
-		v.fail(err)
-		return
-	}
-	v.w.Header().Set("Content-Type", "text/csv; charset=utf-8")
-	v.w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="levee-%s.csv"`, name))
-	_, _ = v.w.Write(file) // Only a browser that has left makes this fail.
 }

@@ -98,6 +98,3 @@ func (d *desk) acting(order func(*visit) (receipt, error)) func(*visit) {
 		http.Redirect(v.w, v.r, linkFrom(next.Query(), next.Path, []string{receiptParam, r.id}), http.StatusSeeOther)
 	}
 }
-
-// field gives a value of the form or of its action.
-func (v *visit) field(name string) string { return v.r.Form.Get(name) }

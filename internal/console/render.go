@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"embed"
+	"fmt"
 	"html/template"
 	"io"
 	"net/http"
@@ -65,8 +66,6 @@ func render(w http.ResponseWriter, status int, name string, data any) {
 	_, _ = io.WriteString(w, termtext.CleanLines(page.String())) // Only a browser that has left makes this fail.
 }
 
-func showLogin(w http.ResponseWriter, status int, form loginForm) { render(w, status, "login", form) }
-
 type errorPage struct {
 	*frame
 	Code    int
@@ -81,4 +80,18 @@ func (v *visit) fail(err error) {
 		http.StatusConflict: "Not possible here", http.StatusRequestEntityTooLarge: "That is too large",
 	}[code], "levee cannot answer just now")
 	render(v.w, code, "error", errorPage{f, code, err.Error()})
+}
+
+func (v *visit) download(name string, err error, fetch func() ([]byte, error)) {
+	var file []byte
+	if err == nil {
+		file, err = fetch()
+	}
+	if err != nil {
+		v.fail(err)
+		return
+	}
+	v.w.Header().Set("Content-Type", "text/csv; charset=utf-8")
+	v.w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="levee-%s.csv"`, name))
+	_, _ = v.w.Write(file) // Only a browser that has left makes this fail.
 }

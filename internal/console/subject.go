@@ -10,6 +10,7 @@ import (
 
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/chart"
+	"github.com/levee/levee/internal/instant"
 	"github.com/levee/levee/internal/match"
 	"github.com/levee/levee/schemas"
 )
@@ -84,10 +85,11 @@ func (p *subjectPage) Confirmable() bool {
 // Collective reports whether the address meets a decision on its network or its campaign, which a plain pardon leaves in place.
 func (p *subjectPage) Collective() bool {
 	x := &p.Case.Explanation
-	return p.Who.Kind == schemas.KindAddress && p.Who.Known() && (x.Refusal != nil && x.Refusal.Decision != nil && x.Refusal.Decision.Subject != x.Subject ||
-		slices.ContainsFunc(x.Decisions, func(d schemas.Decision) bool {
-			return d.Action != schemas.Allow && (d.Campaign != "" || d.Subject != x.Subject)
-		}))
+	metAnothers := x.Refusal != nil && x.Refusal.Decision != nil && x.Refusal.Decision.Subject != x.Subject
+	isWider := func(d schemas.Decision) bool {
+		return d.Action != schemas.Allow && (d.Campaign != "" || d.Subject != x.Subject)
+	}
+	return p.Who.Kind == schemas.KindAddress && p.Who.Known() && (metAnothers || slices.ContainsFunc(x.Decisions, isWider))
 }
 
 // Revocable reports whether a decision can be ended alone. The id of any other stands for its subject, which would be pardoned and labelled honest.
@@ -124,27 +126,27 @@ func (p *subjectPage) Layer(id string) string {
 // Timeline draws when each step held. It reaches a little into the future, and no further than it does into the past.
 func (p *subjectPage) Timeline() template.HTML {
 	history, now := p.Case.Explanation.History, p.Status.Time
+	// The first lanes are the actions'.
+	const findingsLane, peopleLane = 4, 5
 	lanes := []chart.Lane{{Name: "Allow"}, {Name: "Limit"}, {Name: "Challenge"}, {Name: "Ban"}, {Name: "Findings"}, {Name: "People"}}
 	from, pardoned := now, time.Time{}
 	// The history has the newest first, so a pardon comes before the decisions that it ended.
 	for i := range history {
 		r := &history[i]
 		b := recordBadge(r)
-		span, lane := chart.Span{From: r.Time, Tone: b.Tone, Label: b.Text + " " + r.Rule}, 4
+		span, lane := chart.Span{From: r.Time, Tone: b.Tone, Label: b.Text + " " + r.Rule}, findingsLane
 		switch r.Kind {
 		case schemas.AuditDecision:
 			span.To, lane = p.endOf(r, pardoned), int(min(r.Action, schemas.Ban))
 		case schemas.AuditPardon:
-			pardoned, lane = r.Time, 5
+			pardoned, lane = r.Time, peopleLane
 		case schemas.AuditLabel:
-			lane = 5
+			lane = peopleLane
 		case schemas.AuditEnforcement, schemas.AuditSample:
 			continue
 		default:
 		}
-		if lanes[lane].Spans = append(lanes[lane].Spans, span); r.Time.Before(from) {
-			from = r.Time
-		}
+		lanes[lane].Spans, from = append(lanes[lane].Spans, span), instant.Earlier(from, r.Time)
 	}
 	margin := max(now.Sub(from)/12, 5*time.Second)
 	return chart.Timeline{Title: "Decisions and findings", From: from.Add(-margin), To: now.Add(2 * margin), Now: now, Lanes: lanes}.HTML()

@@ -86,7 +86,21 @@ type Steps struct {
 // Total counts all of them.
 func (s Steps) Total() int { return s.Limits + s.Challenges + s.Bans }
 
-func (s Steps) plus(other Steps) Steps {
+// Add counts decisions of one action. An allow is no step.
+func (s *Steps) Add(action schemas.Action, decisions int) {
+	switch action {
+	case schemas.Limit:
+		s.Limits += decisions
+	case schemas.Challenge:
+		s.Challenges += decisions
+	case schemas.Ban:
+		s.Bans += decisions
+	default:
+	}
+}
+
+// Plus gives the sum of two counts.
+func (s Steps) Plus(other Steps) Steps {
 	return Steps{s.Limits + other.Limits, s.Challenges + other.Challenges, s.Bans + other.Bans}
 }
 
@@ -138,7 +152,7 @@ func (i *Incident) members() (sum int) {
 // severity goes by a wave's height and not its sum, which a busy site's everyday scanners would reach in time.
 func (i *Incident) severity(waveHeight int) Severity {
 	const manySenders, crowd, heavy, overwhelming = leastWave, 1000, 1200, 60_000
-	all := i.Enforced.plus(i.Observed)
+	all := i.Enforced.Plus(i.Observed)
 	switch senders := max(i.members(), waveHeight); {
 	// With a budget of nought, nothing has run out.
 	case senders >= crowd || i.PeakPerMinute >= overwhelming || i.BudgetSpent && all.Bans > 0:

@@ -72,14 +72,7 @@ func (t *tally) add(a *Activity, minute int64) {
 	if a.Observed {
 		steps = &t.Observed
 	}
-	switch a.Action {
-	case schemas.Limit:
-		steps.Limits += a.Decisions
-	case schemas.Challenge:
-		steps.Challenges += a.Decisions
-	default:
-		steps.Bans += a.Decisions
-	}
+	steps.Add(a.Action, a.Decisions)
 	t.Requests += a.Requests
 	detector, stopped := detectorOf(a.Rule), a.Action >= schemas.Challenge
 	t.Flood, t.Slow = t.Flood || stopped && detector == flood, t.Slow || stopped && detector == slow
@@ -107,7 +100,7 @@ func (t *tally) take(other *tally) {
 	merge(&t.Rules, other.Rules, sum)
 	merge(&t.Routes, other.Routes, sum)
 	merge(&t.Campaigns, other.Campaigns, larger)
-	t.Enforced, t.Observed, t.Requests = t.Enforced.plus(other.Enforced), t.Observed.plus(other.Observed), t.Requests+other.Requests
+	t.Enforced, t.Observed, t.Requests = t.Enforced.Plus(other.Enforced), t.Observed.Plus(other.Observed), t.Requests+other.Requests
 	t.Flood, t.Slow, t.BudgetSpent = t.Flood || other.Flood, t.Slow || other.Slow, t.BudgetSpent || other.BudgetSpent
 	*other = tally{}
 }

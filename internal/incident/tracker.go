@@ -171,7 +171,10 @@ func median(counts []int32, guess int32) int32 {
 	}
 }
 
-func saturate(count *int32, more int64) { *count = int32(min(int64(*count)+min(more, 1<<30), 1<<30)) }
+func saturate(count *int32, more int64) {
+	const most = 1 << 30
+	*count = int32(min(int64(*count)+min(more, most), most))
+}
 
 func (s *site) add(a *Activity, at int64) {
 	m, detector, stopped := &s.Window[at%windowMinutes], detectorOf(a.Rule), a.Action >= schemas.Challenge

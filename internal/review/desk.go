@@ -56,6 +56,7 @@ func together(parts ...func()) {
 	group.Wait()
 }
 
+// note keeps the first error of its kind.
 func (q *inquiry) note(first *error, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -64,6 +65,7 @@ func (q *inquiry) note(first *error, err error) {
 	}
 }
 
+// read notes why a look-up in the audit failed, and gives its rows.
 func read[T any](q *inquiry, rows []T, err error) []T {
 	if err != nil && q.patient.Err() != nil {
 		err = context.Cause(q.patient)
@@ -80,6 +82,11 @@ func (q *inquiry) search(filter audit.Filter, page audit.Page) []schemas.AuditRe
 func (q *inquiry) tally(filter audit.Filter, grouping audit.Grouping) []audit.Total {
 	totals, err := q.Audit.Tally(q.patient, filter, grouping)
 	return read(q, totals, err)
+}
+
+func (q *inquiry) vectors(filter audit.VectorFilter) []audit.VectorRow {
+	rows, err := q.Audit.LatestVectors(q.patient, filter)
+	return read(q, rows, err)
 }
 
 // tallyEach gives the totals of some subjects, and those of some campaigns. In each, one of Subject and Campaign is set.

@@ -25,11 +25,13 @@ func findingKinds() []schemas.AuditKind {
 
 // pastCase is a row that only the audit has.
 type pastCase struct {
-	row   admin.Suspect
-	lead  *schemas.AuditRecord
-	first time.Time
-	// latest is the time of its latest record, and refused that of a guard's latest refusal.
-	latest, refused time.Time
+	lead    *schemas.AuditRecord
+	members int
+	// first and latest are the times of its records.
+	first, latest time.Time
+	// refused and guard are those of a guard's latest refusal.
+	refused time.Time
+	guard   string
 }
 
 type pastCases map[caseKey]*pastCase
@@ -44,8 +46,8 @@ func (cases pastCases) add(key caseKey, r *schemas.AuditRecord) {
 		c.lead = r
 	}
 	c.first, c.latest = instant.Earlier(c.first, r.Time), instant.Later(c.latest, r.Time)
-	if c.row.Members = max(c.row.Members, r.Members); r.Kind == schemas.AuditRefusal && r.Time.After(c.refused) {
-		c.refused, c.row.Guard = r.Time, r.Guard
+	if c.members = max(c.members, r.Members); r.Kind == schemas.AuditRefusal && r.Time.After(c.refused) {
+		c.refused, c.guard = r.Time, r.Guard
 	}
 }
 
@@ -58,10 +60,10 @@ func leads(r, other *schemas.AuditRecord) bool {
 
 // suspect makes the row, but for its counts.
 func (c *pastCase) suspect(key caseKey, judged label, now time.Time) admin.Suspect {
-	s := admin.Suspect{Target: "hash:" + key.hash.String(), Kind: c.lead.SubjectKind, Hash: key.hash, Network: c.lead.Network, Guard: c.row.Guard}
+	s := admin.Suspect{Target: "hash:" + key.hash.String(), Kind: c.lead.SubjectKind, Hash: key.hash, Network: c.lead.Network, Guard: c.guard}
 	if s.Campaign = c.lead.Campaign; key.campaign != "" {
 		subject := schemas.Subject{Kind: schemas.KindCampaign, ID: key.campaign}
-		s = admin.Suspect{Target: subject.String(), Kind: subject.Kind, Subject: subject, Campaign: subject.ID, Members: c.row.Members, Guard: c.row.Guard}
+		s = admin.Suspect{Target: subject.String(), Kind: subject.Kind, Subject: subject, Campaign: subject.ID, Members: c.members, Guard: c.guard}
 	}
 	if s.Label = judged.on(c.latest); s.Label == "" && now.Sub(c.refused) < urgentFor {
 		s.Needs = admin.NeedsGuard

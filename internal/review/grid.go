@@ -6,7 +6,6 @@ import (
 	"github.com/levee/levee/internal/actions"
 	"github.com/levee/levee/internal/actions/audit"
 	"github.com/levee/levee/internal/admin"
-	"github.com/levee/levee/internal/incident"
 	"github.com/levee/levee/internal/instant"
 	"github.com/levee/levee/internal/rollup"
 	"github.com/levee/levee/schemas"
@@ -107,25 +106,21 @@ func countStep(b *admin.Bucket, t *audit.Total) {
 	case t.Rule == actions.RuleUndo || t.Rule == actions.RuleWithdraw:
 	case t.Kind == schemas.AuditPardon:
 		b.Pardons += n
-	case t.Action == schemas.Limit:
-		counts.Limits += n
-	case t.Action == schemas.Challenge:
-		counts.Challenges += n
-	case t.Action == schemas.Ban:
-		counts.Bans += n
+	default:
+		counts.Add(t.Action, n)
 	}
 }
 
 func sum(buckets []admin.Bucket) admin.Bucket {
 	t := admin.Bucket{Time: buckets[0].Time}
-	add := func(to *incident.Steps, more incident.Steps) {
-		to.Limits, to.Challenges, to.Bans = to.Limits+more.Limits, to.Challenges+more.Challenges, to.Bans+more.Bans
-	}
 	for i := range buckets {
 		b := &buckets[i]
-		t.Ordinary, t.Suspect, t.Refused, t.Errors, t.Pardons = t.Ordinary+b.Ordinary, t.Suspect+b.Suspect, t.Refused+b.Refused, t.Errors+b.Errors, t.Pardons+b.Pardons
-		add(&t.Enforced, b.Enforced)
-		add(&t.Observed, b.Observed)
+		t.Ordinary += b.Ordinary
+		t.Suspect += b.Suspect
+		t.Refused += b.Refused
+		t.Errors += b.Errors
+		t.Pardons += b.Pardons
+		t.Enforced, t.Observed = t.Enforced.Plus(b.Enforced), t.Observed.Plus(b.Observed)
 	}
 	return t
 }

@@ -101,22 +101,6 @@ func (s *selection) fold(held []*schemas.Decision, pulse *rollup.Pulse, keys *au
 	return result
 }
 
-// least gives so many of the first items in order, and spoils the list. A page needs 50 of 200,000.
-func least[T any](items []T, most int, compare func(a, b T) int) []T {
-	kept, cut := items[:0], false
-	for _, item := range items {
-		if cut && compare(item, kept[most-1]) >= 0 {
-			continue
-		}
-		if kept = append(kept, item); len(kept)/2 == most {
-			slices.SortFunc(kept, compare)
-			kept, cut = kept[:most], true
-		}
-	}
-	slices.SortFunc(kept, compare)
-	return kept[:min(len(kept), most)]
-}
-
 func (s *selection) gather(held []*schemas.Decision, keys *audit.Keys) (rows []*folded) {
 	bySubject := map[schemas.Subject]*folded{}
 	add := func(subject schemas.Subject, d *schemas.Decision) {
@@ -174,17 +158,6 @@ func (f *folded) add(d *schemas.Decision) {
 	}
 }
 
-// preferring orders what is true first.
-func preferring(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return -1
-	}
-	return 1
-}
-
 // outranks prefers a campaign's own decision to its members', and then the enforced, the harder and the later.
 func (f *folded) outranks(d, other *schemas.Decision) bool {
 	return other == nil || cmp.Or(preferring(d.Subject == f.subject, other.Subject == f.subject), preferring(!d.Observed, !other.Observed),
@@ -211,32 +184,4 @@ func (f *folded) suspect(keys *audit.Keys) admin.Suspect {
 		s.Campaign, s.FirstMembers = f.subject.ID, f.campaign.first
 	}
 	return s
-}
-
-// rank is what the queue is ordered by.
-type rank struct {
-	urgency  int
-	requests int64
-	members  int
-	action   schemas.Action
-	start    int64
-	id       string
-}
-
-func urgencyOf(needs string) int {
-	return slices.Index([]string{"", admin.NeedsGuard, admin.NeedsApproval}, needs)
-}
-
-func (a rank) compare(b rank) int {
-	if order := cmp.Or(b.urgency-a.urgency, cmp.Compare(b.requests, a.requests), b.members-a.members, int(b.action)-int(a.action), cmp.Compare(b.start, a.start)); order != 0 {
-		return order
-	}
-	return cmp.Compare(a.id, b.id)
-}
-
-func sortSuspects(rows []admin.Suspect) {
-	rankOf := func(s *admin.Suspect) rank {
-		return rank{urgencyOf(s.Needs), s.Requests, s.Members, s.Action, s.Start.UnixNano(), s.ID}
-	}
-	slices.SortFunc(rows, func(a, b admin.Suspect) int { return rankOf(&a).compare(rankOf(&b)) })
 }

@@ -40,24 +40,24 @@ func (d *Desk) Overview(ctx context.Context, period admin.Period) (admin.Overvie
 	var searched time.Time
 	var traffic, routes []audit.TrafficTotal
 	var made, met, networks, activity []audit.Total
-	together(func() {
-		live = q.ask(&Question{Site: period.Site, Pulse: &recent, Suspects: &selection{Labels: q.latestLabels(), To: maxFirstSuspects}})
-		q.recount(live.Suspects.Rows)
-	}, func() { traffic = q.traffic(span, g.step, recent.Since) }, func() {
-		totals, err := q.Audit.TrafficByRoute(q.patient, span)
-		routes = read(q, totals, err)
-	}, func() {
-		const fields = audit.ByKind | audit.ByRule | audit.ByAction | audit.ByObserved
-		made = q.tally(filter(schemas.AuditDecision, schemas.AuditPardon), audit.Grouping{Step: g.step, Fields: fields})
-	}, func() {
-		counts := filter(schemas.AuditEnforcement)
-		counts.Since = whole.Since
-		met = q.tally(counts, audit.Grouping{Fields: audit.ByRule | audit.WithRequests})
-	}, func() {
-		stepsOnly := filter(schemas.AuditDecision)
-		stepsOnly.Actions = steps()
-		networks = q.tally(stepsOnly, audit.Grouping{Fields: audit.ByNetwork, Limit: maxTop + 1})
-	}, func() { activity, searched = q.activity(period.Site, whole) })
+	changes, counts, decisions := filter(schemas.AuditDecision, schemas.AuditPardon), filter(schemas.AuditEnforcement), filter(schemas.AuditDecision)
+	counts.Since, decisions.Actions = whole.Since, steps()
+	const kindOfChange = audit.ByKind | audit.ByRule | audit.ByAction | audit.ByObserved
+	together(
+		func() {
+			live = q.ask(&Question{Site: period.Site, Pulse: &recent, Suspects: &selection{Labels: q.latestLabels(), To: maxFirstSuspects}})
+			q.recount(live.Suspects.Rows)
+		},
+		func() { traffic = q.traffic(span, g.step, recent.Since) },
+		func() {
+			totals, err := q.Audit.TrafficByRoute(q.patient, span)
+			routes = read(q, totals, err)
+		},
+		func() { made = q.tally(changes, audit.Grouping{Step: g.step, Fields: kindOfChange}) },
+		func() { met = q.tally(counts, audit.Grouping{Fields: audit.ByRule | audit.WithRequests}) },
+		func() { networks = q.tally(decisions, audit.Grouping{Fields: audit.ByNetwork, Limit: maxTop + 1}) },
+		func() { activity, searched = q.activity(period.Site, whole) },
+	)
 	if q.auditErr != nil && made == nil {
 		standIn := q.ask(&Question{Site: period.Site, StandIns: &stretch{g.since, whole.Until}})
 		made, networks, activity = standIn.Decisions, standIn.Networks, standIn.Decisions

@@ -96,17 +96,18 @@ func (q *inquiry) sample(f *file, site string, at time.Time) (s samples) {
 	own, ordinary, found := filter, filter, filter
 	own.Subjects, own.Since = f.digests, instant.Later(instant.Earlier(f.active.Since, at).Add(-time.Minute), at.Add(-4*vectorReach))
 	ordinary.Ordinary, ordinary.Since, found.Found = true, at.Add(-admin.MaxSpan), true
-	rows := make([][]audit.VectorRow, 4)
-	stored := func(into int, filter audit.VectorFilter) func() {
-		return func() {
-			if into != 1 || len(filter.Subjects) > 0 {
-				vectors, err := q.Audit.LatestVectors(q.patient, filter)
-				rows[into] = read(q, vectors, err)
+	var unwritten, ownRows, foundRows, ordinaryRows []audit.VectorRow
+	together(
+		func() { unwritten = q.ask(&Question{Site: site, Vectors: true}).Vectors },
+		func() {
+			if len(own.Subjects) > 0 {
+				ownRows = q.vectors(own)
 			}
-		}
-	}
-	together(func() { rows[0] = q.ask(&Question{Site: site, Vectors: true}).Vectors }, stored(1, own), stored(2, found), stored(3, ordinary))
-	all := slices.Concat(rows...)
+		},
+		func() { foundRows = q.vectors(found) },
+		func() { ordinaryRows = q.vectors(ordinary) },
+	)
+	all := slices.Concat(unwritten, ownRows, foundRows, ordinaryRows)
 	// Someone who was found later may have been sampled as ordinary before.
 	slices.SortStableFunc(all, func(a, b audit.VectorRow) int {
 		return cmp.Or(preferring(a.Rule != "", b.Rule != ""), b.Time.Compare(a.Time))
