@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"net/netip"
 	"reflect"
 	"slices"
 	"strings"
@@ -13,8 +12,8 @@ import (
 	"github.com/levee/levee/internal/actions"
 	"github.com/levee/levee/internal/backstage"
 	"github.com/levee/levee/internal/config"
-	"github.com/levee/levee/internal/crawlers"
 	"github.com/levee/levee/internal/gateconfig"
+	"github.com/levee/levee/internal/instant"
 	"github.com/levee/levee/internal/labelset"
 	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/internal/replay"
@@ -64,6 +63,7 @@ type side struct {
 }
 
 // comparison is the sink of the current config's replay, and runs the candidate's core beside it.
+// Each of its pairs has the current config first.
 type comparison struct {
 	*Options
 	result    *Result
@@ -97,20 +97,15 @@ func FromLogs(ctx context.Context, o *Options, job replay.Job) (result *Result, 
 }
 
 func newSide(settings config.Config) (s side, err error) {
-	var host gateconfig.Host
-	if path := settings.Crawlers.RangesFile; path != "" {
-		ranges, err := crawlers.LoadRanges(path)
-		if err != nil {
-			return s, err
-		}
-		host.IsCrawler = func(addr netip.Addr) bool {
-			_, listed := ranges.Lookup(addr)
-			return listed
-		}
+	exemptions, err := replay.Exemptions(&settings)
+	if err != nil {
+		return s, err
 	}
+	host := gateconfig.Host{IsCrawler: exemptions.IsCrawler}
 	// Identities come from the log, and a backtest needs none of the gate's secrets.
 	gate := &settings.Gate
-	gate.Identity.JWT, gate.Secret, gate.RetiredSecrets, gate.Challenge.Captcha = config.JWT{}, config.Secret{}, nil, config.Default().Gate.Challenge.Captcha
+	gate.Identity.JWT, gate.Secret, gate.RetiredSecrets = config.JWT{}, config.Secret{}, nil
+	gate.Challenge.Captcha = config.Default().Gate.Challenge.Captcha
 	s.settings, s.reasons = settings, map[string]string{}
 	for i := range settings.Gate.Quotas {
 		s.reasons[settings.Gate.Quotas[i].Name] = describeQuota(&settings.Gate.Quotas[i])
@@ -170,10 +165,7 @@ func (c *comparison) Request(e *schemas.Event, _ int64, _ schemas.Action, cause 
 
 // meet takes a request through one config's gate. A line that is stamped behind the others arrived after them all the same.
 func (c *comparison) meet(index int, e *schemas.Event, cause *schemas.Decision, counts bool) (f fate) {
-	s, at, action := &c.sides[index], e.Time, schemas.Allow
-	if now := c.candidate.Now(); now.After(at) {
-		at = now
-	}
+	s, at, action := &c.sides[index], instant.Later(e.Time, c.candidate.Now()), schemas.Allow
 	if cause != nil {
 		action = cause.Action
 	}
@@ -191,9 +183,12 @@ func (c *comparison) meet(index int, e *schemas.Event, cause *schemas.Decision, 
 	if c.steps[index][f.step]++; tried.Alerted {
 		c.result.Alerts[index]++
 	}
-	if f.quota != "" {
-		q := c.result.quota(f.quota)
-		*[...]*int64{&q.Current, &q.Candidate}[index]++
+	switch {
+	case f.quota == "":
+	case index == 0:
+		c.result.quota(f.quota).Current++
+	default:
+		c.result.quota(f.quota).Candidate++
 	}
 	return f
 }

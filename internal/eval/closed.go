@@ -44,10 +44,16 @@ type Loop struct {
 	Lost           int `json:"honest_requests_lost"`
 }
 
-func (l *Loop) add(m *Loop) {
-	l.Allowed, l.Passed = l.Allowed+m.Allowed, l.Passed+m.Passed
-	l.Reached, l.Burned, l.AbuserSolved, l.HonestSolved = l.Reached+m.Reached, l.Burned+m.Burned, l.AbuserSolved+m.AbuserSolved, l.HonestSolved+m.HonestSolved
-	l.HonestRequests, l.Delayed, l.Lost = l.HonestRequests+m.HonestRequests, l.Delayed+m.Delayed, l.Lost+m.Lost
+func (l *Loop) add(other *Loop) {
+	l.Reached += other.Reached
+	l.Allowed += other.Allowed
+	l.Passed += other.Passed
+	l.Burned += other.Burned
+	l.AbuserSolved += other.AbuserSolved
+	l.HonestSolved += other.HonestSolved
+	l.HonestRequests += other.HonestRequests
+	l.Delayed += other.Delayed
+	l.Lost += other.Lost
 }
 
 type loop struct {

@@ -13,9 +13,6 @@ import (
 const (
 	// minGroupRequests is the fewest requests of one kind of which a share says anything.
 	minGroupRequests = 200
-	// An attack is contained once containedShare of it is stopped, over the next containedSeconds and over all the rest.
-	containedShare   = 0.9
-	containedSeconds = 5
 	// minAbusers is the fewest for which a log counts as a site of its own in the totals.
 	minAbusers = 5
 )
@@ -191,48 +188,6 @@ func (m *mean) add(value float64, weight int) {
 func (m *mean) value() float64 { return m.sum / float64(max(m.weight, 1)) }
 
 func percent(part, whole int) float64 { return 100 * float64(part) / float64(max(whole, 1)) }
-
-// second is an attack's requests in one second.
-type second struct {
-	at            int64
-	sent, stopped int
-}
-
-// containment takes seconds in order.
-func containment(seconds []second) *int64 {
-	var rest second
-	for _, s := range seconds {
-		rest.sent, rest.stopped = rest.sent+s.sent, rest.stopped+s.stopped
-	}
-	holds := func(s second) bool { return float64(s.stopped) >= containedShare*float64(s.sent) }
-	for i, s := range seconds {
-		var soon second
-		for _, next := range seconds[i:min(i+containedSeconds, len(seconds))] {
-			if next.at < s.at+containedSeconds {
-				soon.sent, soon.stopped = soon.sent+next.sent, soon.stopped+next.stopped
-			}
-		}
-		if holds(soon) && holds(rest) {
-			return new(s.at - seconds[0].at)
-		}
-		rest.sent, rest.stopped = rest.sent-s.sent, rest.stopped-s.stopped
-	}
-	return nil
-}
-
-func progress(seconds []second) (shares []float64) {
-	var parts [10]second
-	for _, s := range seconds {
-		part := &parts[(s.at-seconds[0].at)*int64(len(parts))/(seconds[len(seconds)-1].at-seconds[0].at+1)]
-		part.sent, part.stopped = part.sent+s.sent, part.stopped+s.stopped
-	}
-	for _, part := range parts {
-		if shares = append(shares, percent(part.stopped, part.sent)); part.sent == 0 {
-			shares[len(shares)-1] = -1
-		}
-	}
-	return shares
-}
 
 func sortHarmed(harmed []Harm) {
 	slices.SortStableFunc(harmed, func(a, b Harm) int { return cmp.Or(cmp.Compare(b.Verdict, a.Verdict), b.Stopped-a.Stopped) })

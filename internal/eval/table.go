@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/levee/levee/internal/labelset"
 	"github.com/levee/levee/internal/termtext"
 	"github.com/levee/levee/schemas"
 )
@@ -116,7 +117,7 @@ func (t *Table) Explain(s *Score, top int) {
 		d := cmp.Or(r.FirstHarmful, r.First)
 		t.line("      %s %s%s: %s", s.when(d.Start), d.Subject, traitsOf(d), d.Summary)
 	}
-	groups := slices.DeleteFunc(slices.Clone(s.Groups), func(g Group) bool { return g.Label != "abusive" && g.Limited+g.Challenged+g.Banned == 0 })
+	groups := slices.DeleteFunc(slices.Clone(s.Groups), func(g Group) bool { return g.Label != string(labelset.Abusive) && g.Limited+g.Challenged+g.Banned == 0 })
 	for _, g := range groups[:min(len(groups), maxGroupsShown)] {
 		t.line("  %s: %s of %s stopped; of %s %d limited, %d challenged and %d banned",
 			groupName(g.Label, g.Kind), share(percent(g.Stopped, g.Requests)), counted(g.Requests, "request"), counted(g.Clients, "client"), g.Limited, g.Challenged, g.Banned)

@@ -140,7 +140,8 @@ func (t *tally[K]) groups() []Group {
 		key := [2]string{cmp.Or(string(c.Label), "unlabelled"), c.Kind}
 		place, ok := places[key]
 		if !ok {
-			place, places[key], groups = len(groups), len(groups), append(groups, Group{Label: key[0], Kind: key[1]})
+			place = len(groups)
+			places[key], groups = place, append(groups, Group{Label: key[0], Kind: key[1]})
 		}
 		g := &groups[place]
 		g.count(c.hardest)

@@ -3,6 +3,7 @@ package history
 import (
 	"fmt"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -36,8 +37,8 @@ func TestPagesLoseAndRepeatNothingBesideAWriter(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer reader.Close()
-	if err := reader.PruneTraffic(t.Context(), time.Now()); err == nil {
-		t.Error("a reader could delete")
+	if err := reader.PruneTraffic(t.Context(), time.Now()); err == nil || !strings.Contains(err.Error(), "readonly") {
+		t.Errorf("a reader that deletes got %v, want SQLite's refusal to write", err)
 	}
 	store := Store{Log: reader, Labels: labelset.New(nil)}
 	findings, err := store.Findings(t.Context(), nil)

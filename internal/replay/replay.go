@@ -111,11 +111,7 @@ func Run(ctx context.Context, job Job, sink Sink) (Result, error) {
 
 // NewCore makes a core that takes every step up to a ban, with the settings' crawlers, and by default a replay's secret.
 func NewCore(settings config.Config, options pipeline.Options) (*pipeline.Core, error) {
-	settings.Enforce = config.Enforcement(schemas.Ban.String())
-	settings.Sites = slices.Clone(settings.Sites)
-	for i := range settings.Sites {
-		settings.Sites[i].Enforce = ""
-	}
+	settings = Enforcing(settings)
 	if options.Secret == nil {
 		options.Secret = []byte(secret)
 	}
@@ -124,6 +120,16 @@ func NewCore(settings config.Config, options pipeline.Options) (*pipeline.Core, 
 		return nil, err
 	}
 	return pipeline.NewCore(&settings, options), nil
+}
+
+// Enforcing gives settings under which every site takes every step up to a ban.
+func Enforcing(settings config.Config) config.Config {
+	settings.Enforce = config.Enforcement(schemas.Ban.String())
+	settings.Sites = slices.Clone(settings.Sites)
+	for i := range settings.Sites {
+		settings.Sites[i].Enforce = ""
+	}
+	return settings
 }
 
 // Exemptions gives those whom a replay never acts on.

@@ -135,7 +135,7 @@ func (b *Budget) giveUp() {
 }
 
 // adopt adds the tolerances' edits to the result. note gives the comment that goes with one.
-func (r *Result) adopt(b Budget, note func(detector string) [2]string) {
+func (r *Result) adopt(b Budget, note func(detector string) comment) {
 	for _, d := range b.Detectors {
 		if to := d.Then.Tolerance; to != d.Now.Tolerance {
 			r.edits = append(r.edits, edit{

@@ -19,9 +19,12 @@ type edit struct {
 	path  []any
 	value any
 	apply func(*config.Config)
-	// note, if set, is the beginning and the rest of a comment to go with it.
-	note [2]string
+	// note, if set, goes with it.
+	note comment
 }
+
+// comment takes the place of an earlier one with the same beginning.
+type comment struct{ beginning, rest string }
 
 // writtenList is a list of whole numbers on one line.
 type writtenList []float64
@@ -90,8 +93,8 @@ func (r *Result) edit(path string, file []byte, parse Parser) ([]byte, error) {
 		if err := document.Set(e.value, e.path...); err != nil {
 			return nil, err
 		}
-		if e.apply(&want); e.note[0] != "" {
-			document.Note(e.note[0], e.note[1])
+		if e.apply(&want); e.note != (comment{}) {
+			document.Note(e.note.beginning, e.note.rest)
 		}
 	}
 	got, err := parse(path, document.Bytes())

@@ -8,6 +8,7 @@ import (
 
 	"github.com/levee/levee/internal/actions"
 	"github.com/levee/levee/internal/config"
+	"github.com/levee/levee/internal/detector"
 	"github.com/levee/levee/internal/history"
 	"github.com/levee/levee/internal/labelset"
 	"github.com/levee/levee/internal/measure"
@@ -228,4 +229,4 @@ func (l *learner) budget(requests int64) Budget {
 }
 
 // noNote serves for logs, which are replayed under the present tolerances however old they are.
-func noNote(string) [2]string { return [2]string{} }
+func noNote(string) comment { return comment{} }

@@ -58,8 +58,8 @@ func FromStore(ctx context.Context, o *Options, store *history.Store) (*Result, 
 		b.Detectors = append(b.Detectors, d)
 	}
 	b.settle(o.Budget)
-	result.adopt(b, func(detector string) [2]string {
-		return [2]string{notePrefix + detector + noteMiddle, result.Until.Format(time.RFC3339)}
+	result.adopt(b, func(detector string) comment {
+		return comment{notePrefix + detector + noteMiddle, result.Until.Format(time.RFC3339)}
 	})
 	return result, nil
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/levee/levee/internal/history"
 )
 
-// Prefix begins the names of the quotas that tuning keeps up to date. It touches no others.
-const Prefix = "tuned-"
+// namePrefix begins the names of the quotas that tuning keeps up to date. It touches no others.
+const namePrefix = "tuned-"
 
 // AnyTenant stands for each tenant on its own.
 const AnyTenant = "*"
@@ -56,11 +56,12 @@ func isTuned(q *config.Quota) bool {
 	if slices.Contains(q.Tenants, AnyTenant) {
 		by = "tenant"
 	}
-	return strings.HasPrefix(q.Name, Prefix) && slices.Equal(q.By, []string{by}) && len(q.Sites) == 1 && len(q.Routes)+len(q.Tenants) <= 1 &&
+	return strings.HasPrefix(q.Name, namePrefix) && slices.Equal(q.By, []string{by}) && len(q.Sites) == 1 && len(q.Routes)+len(q.Tenants) <= 1 &&
 		slices.Contains(periods[:], q.Per) && q.Algorithm != "sliding_window" && len(q.Costs)+len(q.Methods)+len(q.MessageTypes) == 0
 }
 
-// wanted gives the routes and tenants that have a quota, are the busiest or were asked for, and 1 more than the index of each quota by its route and tenant.
+// wanted gives the routes and tenants that have a quota, are the busiest or were asked for,
+// and the index of each quota by its route and tenant.
 func wanted(o *Options, site string, s *siteSurvey) (routes []string, tenants []history.Tenant, quotas map[[2]string]int) {
 	quotas = map[[2]string]int{}
 	for i := range o.Settings.Gate.Quotas {
@@ -69,7 +70,7 @@ func wanted(o *Options, site string, s *siteSurvey) (routes []string, tenants []
 			continue
 		}
 		route, tenant := strings.ToLower(strings.Join(q.Routes, "")), strings.Join(q.Tenants, "")
-		if quotas[[2]string{route, tenant}] = i + 1; route != "" {
+		if quotas[[2]string{route, tenant}] = i; route != "" {
 			routes = append(routes, route)
 		} else if tenant != "" && tenant != AnyTenant {
 			tenants = append(tenants, history.Tenant{Name: tenant})
@@ -91,8 +92,8 @@ func wanted(o *Options, site string, s *siteSurvey) (routes []string, tenants []
 func chooseTargets(o *Options, site string, s *siteSurvey) (targets []*target, meters []*meter) {
 	routes, tenants, quotas := wanted(o, site, s)
 	add := func(route string, tenant history.Tenant, measured ...*meter) {
-		index := quotas[[2]string{route, tenant.Name}] - 1
-		if tenant != (history.Tenant{}) && tenant.Name == "" {
+		index, has := quotas[[2]string{route, tenant.Name}]
+		if unnamed := tenant != (history.Tenant{}) && tenant.Name == ""; !has || unnamed {
 			index = -1
 		}
 		targets = append(targets, &target{site: site, route: route, tenant: tenant, survey: s, meters: measured, quota: index})
@@ -161,9 +162,9 @@ func (t *target) name() string {
 		what = "tenants"
 	case t.tenant.Name != "":
 		what = "tenant-" + short(t.tenant.Name, 17)
-	case len(Prefix+t.site) <= 63:
-		return Prefix + t.site
+	case len(namePrefix+t.site) <= 63:
+		return namePrefix + t.site
 	}
 	digest := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", t.site, t.route, t.tenant.Name))
-	return fmt.Sprintf("%s%s-%s-%x", Prefix, short(t.site, 24), what, digest[:2])
+	return fmt.Sprintf("%s%s-%s-%x", namePrefix, short(t.site, 24), what, digest[:2])
 }

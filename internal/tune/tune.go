@@ -11,6 +11,7 @@ import (
 
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/history"
+	"github.com/levee/levee/internal/instant"
 	"github.com/levee/levee/internal/labelset"
 	"github.com/levee/levee/internal/pipeline"
 )
@@ -80,9 +81,7 @@ func recommend(ctx context.Context, o *Options, traffic history.Traffic) (*Resul
 		if since := minuteTime(site.first); result.Since.IsZero() || since.Before(result.Since) {
 			result.Since = since
 		}
-		if until := minuteTime(site.last + 1); until.After(result.Until) {
-			result.Until = until
-		}
+		result.Until = instant.Later(result.Until, minuteTime(site.last+1))
 		if !slices.Contains(pipeline.SiteNames(&o.Settings), name) {
 			result.notef("The site %q has traffic but is not in the config, so it is left out. Name levee's own file with --config.", name)
 			continue
