@@ -118,6 +118,16 @@ type Request struct {
 	Took float64
 }
 
+// Get is a request that one of the site's own pages led to.
+func Get(from, target string, status int, bytes int64) Request {
+	return Request{Target: target, Referer: Origin + from, Status: status, Bytes: bytes}
+}
+
+// Post submits a form that one of the site's own pages holds.
+func Post(from, target string, status int, bytes int64) Request {
+	return Request{Method: "POST", Target: target, Referer: Origin + from, Status: status, Bytes: bytes}
+}
+
 // Send adds a request and gives its event for further changes. The pointer is valid until the next request.
 func (c Client) Send(at float64, r Request) *schemas.Event {
 	w := c.world
@@ -198,8 +208,13 @@ func (c Client) Open(at float64, page string) { c.Land(at, page, "") }
 
 // Land opens a page by way of a link.
 func (c Client) Land(at float64, page, referer string) {
-	c.Send(at, Request{Target: page, Referer: referer, Bytes: c.world.PageSize(page)})
+	c.Fetch(at, page, referer)
 	c.LoadAssets(at, page)
+}
+
+// Fetch asks for a page alone, as a script or a browser with a warm cache does.
+func (c Client) Fetch(at float64, page, referer string) {
+	c.Send(at, Request{Target: page, Referer: referer, Bytes: c.world.PageSize(page)})
 }
 
 // LoadAssets fetches the assets of a page that has just come.

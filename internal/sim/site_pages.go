@@ -209,7 +209,7 @@ func pagesRobots(w *World) {
 		page := w.Page()
 		for range min(1+int(w.Skewed(1, 3)), 25) {
 			server := w.Person().OfKind("preview").As("Previewer/4.3 (+https://" + w.Word() + ".example/)")
-			server.Send(at+30*w.Float64(), Request{Target: page, Bytes: w.PageSize(page)})
+			server.Fetch(at+30*w.Float64(), page, "")
 		}
 	}
 	for _, name := range []string{"Findbot", "Indexly", "Archivist"} {
@@ -220,7 +220,7 @@ func pagesRobots(w *World) {
 			network[3] = byte(10 + w.IntN(hosts))
 			crawler.Addr = netip.AddrFrom4(network)
 			if page := w.pages[w.IntN(len(w.pages))]; w.Chance(0.93) {
-				crawler.Send(at, Request{Target: page, Bytes: w.PageSize(page)})
+				crawler.Fetch(at, page, "")
 			} else {
 				crawler.Send(at, Request{Target: "/old/" + w.Word(), Status: 404, Bytes: 153})
 			}

@@ -50,7 +50,7 @@ func newBrowser(w *sim.World, c sim.Client) browser {
 }
 
 func (b browser) view(at float64, page, referer string) {
-	b.Send(at, sim.Request{Target: page, Referer: referer, Bytes: b.world.PageSize(page)})
+	b.Fetch(at, page, referer)
 	for _, asset := range b.world.Assets(page) {
 		if !b.cached[asset.Target] {
 			b.cached[asset.Target] = true
@@ -60,11 +60,9 @@ func (b browser) view(at float64, page, referer string) {
 }
 
 // openForm goes straight to a small page, and loads its assets.
-func openForm(w *sim.World, c sim.Client, at float64, form string) {
+func openForm(c sim.Client, at float64, form string) {
 	c.Send(at, sim.Request{Target: form, Bytes: 3300})
-	for _, asset := range w.Assets(form) {
-		c.Send(at+w.Between(0.1, 1.1), asset)
-	}
+	c.LoadAssets(at, form)
 }
 
 // search is a query that a visitor sends from a page.
@@ -88,7 +86,7 @@ func searchers(w *sim.World) {
 			if w.Chance(0.6) {
 				at += pause(w, 6)
 				page = w.Page()
-				c.Send(at, sim.Request{Target: page, Referer: sim.Origin + r.Target, Bytes: w.PageSize(page)})
+				c.Fetch(at, page, sim.Origin+r.Target)
 			}
 		}
 	}

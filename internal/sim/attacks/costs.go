@@ -53,7 +53,7 @@ func textPumping(w *sim.World) {
 			at += pause(w, 20)
 			c.Send(at, sim.Request{Target: "/verify", Referer: sim.Origin + page, Bytes: 3300})
 		} else {
-			openForm(w, c, at, "/verify")
+			openForm(c, at, "/verify")
 		}
 		at += pause(w, 12)
 		for c.Send(at, send); w.Chance(0.18); c.Send(at, send) {
@@ -65,7 +65,7 @@ func textPumping(w *sim.World) {
 	}
 	for at := range w.Arrivals(sim.Onset, w.Until, w.Between(0.8, 1.8)) {
 		bot := impostor(w, "pumper", sim.Leave)
-		openForm(w, bot, at, "/verify")
+		openForm(bot, at, "/verify")
 		for range w.Some(2, 3) {
 			at += pause(w, 15)
 			bot.Send(at, send)

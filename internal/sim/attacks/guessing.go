@@ -32,7 +32,7 @@ func signIn(w *sim.World, c sim.Client, at float64) {
 func members(w *sim.World, wrong func(*sim.World) sim.Request) {
 	for at := range w.Arrivals(0, w.Until, w.Between(0.06, 0.12)) {
 		c := w.Visitor("member")
-		openForm(w, c, at, "/login")
+		openForm(c, at, "/login")
 		for at += pause(w, 8); w.Chance(0.25); at += pause(w, 8) {
 			c.Send(at, wrong(w))
 		}
@@ -47,7 +47,7 @@ func dressedStuffing(w *sim.World) {
 	members(w, wrongPassword)
 	for at := range w.Arrivals(sim.Onset, w.Until, w.Between(1.2, 2.5)) {
 		bot := impostor(w, "stuffer", sim.Leave)
-		openForm(w, bot, at, "/login")
+		openForm(bot, at, "/login")
 		for range w.Some(2, 4) {
 			if at += pause(w, 8); w.Chance(0.005) {
 				signIn(w, bot, at)

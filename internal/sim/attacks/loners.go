@@ -59,9 +59,7 @@ func renderingFlood(w *sim.World) {
 		bot := impostor(w, "flooder", sim.Solve)
 		for at := range w.Arrivals(sim.Onset, w.Until, w.Between(2, 4)) {
 			bot.Send(at, sim.Request{Target: w.HotPage(), Bytes: 24_000})
-			for _, asset := range w.Assets(w.HotPage()) {
-				bot.Send(at+w.Between(0.1, 1.1), asset)
-			}
+			bot.LoadAssets(at, w.HotPage())
 		}
 	}
 }

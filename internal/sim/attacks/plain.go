@@ -62,9 +62,7 @@ func amidACrowd(b botnet) func(*sim.World) {
 		for at := range w.Arrivals(sim.Onset-30, sim.Onset+300, w.Between(3, 6)) {
 			c := w.Visitor("crowd")
 			if c.Send(at, sharedPage(w)); w.Chance(0.7) {
-				for _, asset := range w.Assets(w.HotPage()) {
-					c.Send(at+w.Between(0.1, 1.1), asset)
-				}
+				c.LoadAssets(at, w.HotPage())
 			}
 			for w.Chance(0.45) {
 				at += pause(w, 12)

@@ -17,7 +17,7 @@ var probing = []sim.Case{
 func thinScan(w *sim.World) {
 	for at := range w.Arrivals(sim.Onset, w.Until, w.Between(1, 2.5)) {
 		bot, page := impostor(w, "scanner", sim.Leave), w.Page()
-		bot.OfKind(cover).Send(at, sim.Request{Target: page, Referer: "https://search.example/", Bytes: w.PageSize(page)})
+		bot.OfKind(cover).Fetch(at, page, "https://search.example/")
 		for range w.Some(2, 3) {
 			at += pause(w, 7)
 			name := w.Pick("/", "/", "/old/", "/backup/", "/config/") + w.Word() + w.Pick(".sql", ".zip", ".bak", ".env", ".php", "/.git/HEAD")

@@ -81,7 +81,7 @@ func crawlInACrowd(w *sim.World) {
 		bot := impostor(w, "crawler-proxy", sim.Leave)
 		for range w.Some(1, 2) {
 			page := pages[w.IntN(len(pages))]
-			bot.Send(at, sim.Request{Target: page, Referer: sim.Origin + w.Page(), Bytes: w.PageSize(page)})
+			bot.Fetch(at, page, sim.Origin+w.Page())
 			at += pause(w, 10)
 		}
 	}

@@ -92,7 +92,7 @@ func (a formAbuse) play(w *sim.World) {
 			c.Open(at, w.Page())
 			at += pause(w, 20)
 		}
-		openForm(w, c, at, f.page)
+		openForm(c, at, f.page)
 		for at += pause(w, 10); !f.submit(w, c, at, 1-f.slips); {
 			at += pause(w, 10)
 		}
@@ -103,7 +103,7 @@ func (a formAbuse) play(w *sim.World) {
 	abuse := func(at float64, tries int) {
 		bot := impostor(w, "abuser", sim.Leave)
 		if a.dressed {
-			openForm(w, bot.OfKind(cover), at, f.page)
+			openForm(bot.OfKind(cover), at, f.page)
 		} else {
 			bot.OfKind(cover).Send(at, sim.Request{Target: f.page, Bytes: 3300})
 		}

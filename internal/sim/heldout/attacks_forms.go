@@ -38,19 +38,19 @@ func publishingGuesses(w *sim.World) {
 
 func contactFormPitches(w *sim.World) {
 	regulars(w, 0.03, func(person sim.Client, at float64) {
-		view(w, person, at, "/contact", "/")
+		person.Fetch(at, "/contact", sim.Origin+"/")
 		if at += w.Skewed(70, 2); w.Chance(0.15) {
-			person.Send(at, post("/contact", "/contact", 422, w.Size(8000)))
+			person.Send(at, sim.Post("/contact", "/contact", 422, w.Size(8000)))
 			at += w.Skewed(15, 2)
 		}
-		person.Send(at, post("/contact", "/contact", 302, 0))
-		view(w, person, at+0.3, "/contact/thanks", "/contact")
+		person.Send(at, sim.Post("/contact", "/contact", 302, 0))
+		person.Fetch(at+0.3, "/contact/thanks", sim.Origin+"/contact")
 	})
 	for range w.Some(12, 28) {
 		bot := w.Bot()
 		for at := range w.Arrivals(sim.Onset+w.Between(0, 150), sim.End, 1/w.Between(15, 60)) {
-			view(w, bot, at, "/contact", "/contact")
-			r := post("/contact", "/contact", 302, 0)
+			bot.Fetch(at, "/contact", sim.Origin+"/contact")
+			r := sim.Post("/contact", "/contact", 302, 0)
 			if w.Chance(0.25) {
 				r.Status, r.Bytes = 422, w.Size(8000)
 			}
@@ -69,13 +69,13 @@ func takenAddressOracle(w *sim.World) {
 		c.Send(at, r)
 	}
 	regulars(w, 0.07, func(person sim.Client, at float64) {
-		view(w, person, at, "/signup", "/")
+		person.Fetch(at, "/signup", sim.Origin+"/")
 		for range w.Some(1, 3) {
 			at += w.Skewed(9, 2)
 			ask(person, at)
 		}
 		if w.Chance(0.75) {
-			person.Send(at+w.Skewed(20, 2), post("/signup", "/signup", 302, 0))
+			person.Send(at+w.Skewed(20, 2), sim.Post("/signup", "/signup", 302, 0))
 		}
 	})
 	period := w.Between(6, 14)
@@ -102,11 +102,11 @@ func sessionPerGuess(w *sim.World) {
 		for range w.Some(1, 2) {
 			at += w.Between(0.7, 2.5)
 			if w.Chance(0.008) {
-				bot.Send(at, post("/login", "/login", 302, 0))
+				bot.Send(at, sim.Post("/login", "/login", 302, 0))
 				bot.Send(at+0.5, sim.Request{Target: "/account", Referer: sim.Origin + "/login", Bytes: w.Size(9000)})
 				break
 			}
-			bot.Send(at, post("/login", "/login", 200, 3400+w.Int64N(20)))
+			bot.Send(at, sim.Post("/login", "/login", 200, 3400+w.Int64N(20)))
 		}
 	}
 }

@@ -99,7 +99,7 @@ func stickyPriceCheck(w *sim.World) {
 	regulars(w, 0.1, func(person sim.Client, at float64) {
 		for range w.Some(1, 4) {
 			id := w.Some(1000, 9999)
-			view(w, person, at, fmt.Sprintf("/products/%d", id), "/")
+			person.Fetch(at, fmt.Sprintf("/products/%d", id), sim.Origin+"/")
 			stock(person, at+0.5, id)
 			at += w.Skewed(25, 2)
 		}
@@ -111,7 +111,7 @@ func stickyPriceCheck(w *sim.World) {
 				bot.Addr, bot.Agent, lease = w.Address(), w.CommonBrowser(), at+w.Between(40, 100)
 			}
 			id += w.Some(1, 2)
-			view(w, bot, at, fmt.Sprintf("/products/%d", id), "/")
+			bot.Fetch(at, fmt.Sprintf("/products/%d", id), sim.Origin+"/")
 			stock(bot, at+0.3, id)
 		}
 	}
@@ -121,10 +121,10 @@ func archiveByBrowser(w *sim.World) {
 	listing := func(number int) string { return fmt.Sprintf("/archive?page=%d", number) }
 	regulars(w, 0.05, func(person sim.Client, at float64) {
 		for number := range w.Some(1, 3) {
-			view(w, person, at, listing(number+1), "/")
+			person.Fetch(at, listing(number+1), sim.Origin+"/")
 			at += w.Skewed(15, 2)
 		}
-		view(w, person, at, w.Page(), listing(1))
+		person.Fetch(at, w.Page(), sim.Origin+listing(1))
 	})
 	pages, agent, workers := w.AllPages(), w.CommonBrowser(), w.Some(4, 7)
 	w.Shuffle(len(pages), func(i, j int) { pages[i], pages[j] = pages[j], pages[i] })
@@ -135,9 +135,9 @@ func archiveByBrowser(w *sim.World) {
 		for at := range w.Beats(start+3, sim.End, w.Between(5, 8), 0.45) {
 			from, page := listing(read/10+1), pages[read%len(pages)]
 			if read%10 == 0 {
-				view(w, bot, at-1.5, from, "/")
+				bot.Fetch(at-1.5, from, sim.Origin+"/")
 			}
-			view(w, bot, at, page, from)
+			bot.Fetch(at, page, sim.Origin+from)
 			for _, asset := range w.Assets(page) {
 				if !strings.HasPrefix(asset.Target, "/static/") {
 					bot.Send(at+w.Between(0.1, 1), asset)
@@ -171,8 +171,8 @@ func prefixHoppingCopy(w *sim.World) {
 	views := []string{"", "?print=1", "?lang=de", "?lang=fr", "?lang=es", "?view=comments", "?view=history"}
 	regulars(w, 0.06, func(person sim.Client, at float64) {
 		page := w.Page()
-		view(w, person, at, page, "/")
-		view(w, person, at+w.Skewed(10, 2), page+w.Pick(views[1:]...), page)
+		person.Fetch(at, page, sim.Origin+"/")
+		person.Fetch(at+w.Skewed(10, 2), page+w.Pick(views[1:]...), sim.Origin+page)
 	})
 	bot, pages, prefix := w.Bot(), w.AllPages(), w.Address6().As16()
 	slices.Sort(pages)

@@ -24,22 +24,22 @@ func auctionClosing(w *sim.World) {
 	lot := fmt.Sprintf("/lots/%d", w.Some(100, 999))
 	regulars(w, 0.05, func(person sim.Client, at float64) {
 		other := fmt.Sprintf("/lots/%d", w.Some(100, 999))
-		view(w, person, at, other, "/")
+		person.Fetch(at, other, sim.Origin+"/")
 		if w.Chance(0.3) {
-			person.Send(at+w.Skewed(30, 2), post(other+"/bids", other, 201, 90))
+			person.Send(at+w.Skewed(30, 2), sim.Post(other, other+"/bids", 201, 90))
 		}
 	})
 	closes := sim.End - w.Between(40, 120)
 	for range w.Some(90, 180) {
-		bidder, at := visitor(w, "bidder"), w.Between(sim.Onset-100, closes-40)
+		bidder, at := w.Visitor("bidder"), w.Between(sim.Onset-100, closes-40)
 		bidder.Open(at, lot)
 		patience, bids := w.Skewed(1, 1.8), w.Chance(0.4)
 		for at < closes {
 			at += 1 + patience*w.Skewed(2+(closes-at)/12, 1.6)
-			view(w, bidder, at, lot, lot)
+			bidder.Fetch(at, lot, sim.Origin+lot)
 			if bids && closes-at < 120 && w.Chance(0.3) {
 				at += w.Skewed(3, 1.5)
-				r := post(lot+"/bids", lot, 409, 70)
+				r := sim.Post(lot, lot+"/bids", 409, 70)
 				if at < closes && w.Chance(0.35) {
 					r.Status, r.Bytes = 201, 90
 				}
@@ -60,13 +60,13 @@ func shiftChange(w *sim.World) {
 			nurse.Send(at, sim.Request{Target: "/login", Bytes: 3300})
 		}
 		for at += w.Skewed(8, 1.8); w.Chance(0.22); at += w.Skewed(7, 1.8) {
-			nurse.Send(at, post("/login", "/login", 200, 3400+w.Int64N(20)))
+			nurse.Send(at, sim.Post("/login", "/login", 200, 3400+w.Int64N(20)))
 		}
-		nurse.Send(at, post("/login", "/login", 302, 0))
+		nurse.Send(at, sim.Post("/login", "/login", 302, 0))
 		nurse.Send(at+0.2, sim.Request{Target: "/account", Referer: sim.Origin + "/login", Bytes: w.Size(9000)})
 		for range w.IntN(4) {
 			at += w.Skewed(25, 2)
-			view(w, nurse, at, w.Page(), "/account")
+			nurse.Fetch(at, w.Page(), sim.Origin+"/account")
 		}
 	}
 	for at := range w.Arrivals(0, sim.End, 0.02) {
@@ -83,10 +83,10 @@ func grantDeadline(w *sim.World) {
 		for range w.Some(1, 3) {
 			at += w.Skewed(20, 2)
 			if w.Chance(0.1) {
-				person.Send(at, post("/uploads", "/apply", 413, 180))
+				person.Send(at, sim.Post("/apply", "/uploads", 413, 180))
 				continue
 			}
-			person.Send(at, post("/uploads", "/apply", 201, 0))
+			person.Send(at, sim.Post("/apply", "/uploads", 201, 0))
 			file, gap := fmt.Sprintf("/uploads/%016x", w.Uint64()), w.Skewed(0.6, 2)
 			for range 1 + min(int(w.Skewed(12, 2.5)), 150) {
 				at += gap * w.Between(0.8, 1.2)
@@ -94,15 +94,15 @@ func grantDeadline(w *sim.World) {
 			}
 		}
 		for at += w.Skewed(20, 2); w.Chance(0.45); at += w.Skewed(15, 2) {
-			person.Send(at, post("/apply", "/apply", 422, w.Size(12_000)))
+			person.Send(at, sim.Post("/apply", "/apply", 422, w.Size(12_000)))
 		}
-		person.Send(at, post("/apply", "/apply", 302, 0))
-		view(w, person, at+0.3, "/apply/received", "/apply")
+		person.Send(at, sim.Post("/apply", "/apply", 302, 0))
+		person.Fetch(at+0.3, "/apply/received", sim.Origin+"/apply")
 	}
 	regulars(w, 0.015, apply)
 	for at := range w.Arrivals(sim.Onset, sim.End, w.Between(0.5, 0.9)) {
 		if w.Chance(0.25 + (at-sim.Onset)/600) {
-			apply(visitor(w, "applicant"), at)
+			apply(w.Visitor("applicant"), at)
 		}
 	}
 }
@@ -113,20 +113,20 @@ func appointmentQueue(w *sim.World) {
 			target := fmt.Sprintf("/appointments/slots?day=%d", w.Some(1, 28))
 			person.Send(at, sim.Request{Target: target, Referer: sim.Origin + "/appointments", Bytes: w.Size(900)})
 			if at += w.Skewed(4, 1.7); !w.Chance(gone) {
-				person.Send(at, post("/appointments", "/appointments", 201, 300))
+				person.Send(at, sim.Post("/appointments", "/appointments", 201, 300))
 				return
 			}
-			person.Send(at, post("/appointments", "/appointments", 409, 80))
+			person.Send(at, sim.Post("/appointments", "/appointments", 409, 80))
 			at += w.Skewed(3, 1.7)
 		}
 	}
 	regulars(w, 0.04, func(person sim.Client, at float64) {
-		view(w, person, at, "/appointments", "/")
+		person.Fetch(at, "/appointments", sim.Origin+"/")
 		book(person, at+5, 0.05)
 	})
 	served := w.Between(0.8, 1.2)
 	for place, at := range fading(w, w.Between(4, 6), w.Between(40, 60)) {
-		person, turn := visitor(w, "patient"), max(at+3, sim.Onset+float64(place)/served)
+		person, turn := w.Visitor("patient"), max(at+3, sim.Onset+float64(place)/served)
 		person.Open(at, "/appointments")
 		leaves, ticket := min(turn, at+w.Skewed(400, 2)), fmt.Sprintf("/queue/%012x", w.Uint64()>>16)
 		for poll := range w.Beats(at+1, leaves, 5, 0.03) {
@@ -140,18 +140,18 @@ func appointmentQueue(w *sim.World) {
 
 func dailyWordGame(w *sim.World) {
 	play := func(at float64) {
-		player := visitor(w, "player")
+		player := w.Visitor("player")
 		player.Open(at, "/puzzle")
 		pace := w.Skewed(12, 1.8)
 		for range w.Some(3, 6) {
 			for at += w.Skewed(pace, 1.8); w.Chance(0.3); at += w.Skewed(4, 1.6) {
-				player.Send(at, post("/puzzle/guess", "/puzzle", 422, 31))
+				player.Send(at, sim.Post("/puzzle", "/puzzle/guess", 422, 31))
 			}
-			player.Send(at, post("/puzzle/guess", "/puzzle", 200, 58))
+			player.Send(at, sim.Post("/puzzle", "/puzzle/guess", 200, 58))
 		}
 		player.Send(at+1, sim.Request{Target: "/puzzle/stats", Referer: sim.Origin + "/puzzle", Bytes: w.Size(400)})
 		if w.Chance(0.15) {
-			view(w, player, at+w.Skewed(10, 2), w.Page(), "/puzzle")
+			player.Fetch(at+w.Skewed(10, 2), w.Page(), sim.Origin+"/puzzle")
 		}
 	}
 	for at := range w.Arrivals(-100, sim.End, 0.04) {

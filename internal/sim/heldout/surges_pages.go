@@ -27,7 +27,7 @@ func codeOnScreen(w *sim.World) {
 		gateways[i] = w.Address()
 	}
 	for _, at := range fading(w, w.Between(14, 22), w.Between(35, 55)) {
-		phone := visitor(w, "viewer")
+		phone := w.Visitor("viewer")
 		for !strings.Contains(phone.Agent, "Mobile") {
 			phone.Agent = w.CommonBrowser()
 		}
@@ -41,7 +41,7 @@ func codeOnScreen(w *sim.World) {
 		}
 		phone.Open(at+0.3, w.HotPage()+"?utm_source=tv")
 		if w.Chance(0.2) {
-			view(w, phone, at+w.Skewed(25, 2), w.Page(), w.HotPage())
+			phone.Fetch(at+w.Skewed(25, 2), w.Page(), sim.Origin+w.HotPage())
 		}
 	}
 }
@@ -53,23 +53,23 @@ func embeddedChart(w *sim.World) {
 		person.Send(at, sim.Request{Target: target, Referer: host, Bytes: size})
 	}
 	for at := range w.Arrivals(0, sim.End, 0.03) {
-		load(visitor(w, "embed-reader"), at, "https://blog.example/")
+		load(w.Visitor("embed-reader"), at, "https://blog.example/")
 	}
 	for _, at := range fading(w, w.Between(7, 14), w.Between(400, 900)) {
-		person := visitor(w, "embed-reader")
+		person := w.Visitor("embed-reader")
 		load(person, at, "https://gazette.example/")
 		if w.Chance(0.08) {
 			load(person, at+w.Skewed(40, 2), "https://gazette.example/")
 		}
 		if w.Chance(0.03) {
-			land(w, person, at+w.Skewed(30, 2), w.HotPage(), sim.Origin+chart)
+			person.Land(at+w.Skewed(30, 2), w.HotPage(), sim.Origin+chart)
 		}
 	}
 }
 
 func strictPolicyReports(w *sim.World) {
 	for at := range w.Arrivals(0, sim.End, w.Between(0.2, 0.5)) {
-		visitor(w, "reader").Browse(at)
+		w.Visitor("reader").Browse(at)
 	}
 	isPage := map[string]bool{}
 	for _, page := range w.AllPages() {
@@ -80,7 +80,7 @@ func strictPolicyReports(w *sim.World) {
 		isBrowser := strings.HasPrefix(hit.Agent, "Mozilla/") && !strings.Contains(hit.Agent, "+http")
 		if at >= sim.Onset && isBrowser && isPage[hit.Path] {
 			for range blocked + w.IntN(3) {
-				w.SenderOf(hit).Send(at+w.Between(0.2, 2), post("/csp-report", hit.Path, 404, 153))
+				w.SenderOf(hit).Send(at+w.Between(0.2, 2), sim.Post(hit.Path, "/csp-report", 404, 153))
 			}
 		}
 		return true
@@ -113,7 +113,7 @@ func federatedBoost(w *sim.World) {
 	for _, boost := range []float64{sim.Onset, sim.Onset + w.Between(150, 350)} {
 		for range w.Some(300, 700) {
 			agent := fmt.Sprintf("http.rb/5.2.0 (Tootline/4.%d.%d; +https://%s.example/)", w.Some(1, 4), w.IntN(9), w.Word())
-			server, at := visitor(w, "social-server").As(agent), boost+w.Between(0, 60)
+			server, at := w.Visitor("social-server").As(agent), boost+w.Between(0, 60)
 			server.Send(at, sim.Request{Target: page, Bytes: w.PageSize(page)})
 			server.Send(at+0.5, sim.Request{Target: "/oembed?format=json&url=" + page, Bytes: 640})
 			if w.Chance(0.25) {
@@ -121,10 +121,10 @@ func federatedBoost(w *sim.World) {
 			}
 		}
 		for at := range w.Arrivals(boost+20, boost+300, w.Between(0.7, 1.5)) {
-			person := visitor(w, "follower")
+			person := w.Visitor("follower")
 			person.Open(at, page)
 			if w.Chance(0.25) {
-				view(w, person, at+w.Skewed(60, 2), w.Page(), page)
+				person.Fetch(at+w.Skewed(60, 2), w.Page(), sim.Origin+page)
 			}
 		}
 	}

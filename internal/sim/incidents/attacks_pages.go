@@ -52,7 +52,7 @@ func pingbackReflection(w *sim.World) {
 		agent := fmt.Sprintf("WordPress/%d.%d.%d; https://%s.example; verifying pingback from %s", w.Some(4, 6), w.IntN(9), w.IntN(6), w.Word(), source)
 		c := bot(w, "reflector", sim.Ignore).As(agent)
 		for at := range w.Arrivals(onset+20*w.Float64(), onset+lasts, min(w.Skewed(0.06, 2), 0.5)) {
-			view(w, c, at, w.HotPage(), "")
+			c.Fetch(at, w.HotPage(), "")
 		}
 	}
 }
@@ -109,24 +109,24 @@ func cardTesting(w *sim.World) {
 		c, page := w.Visitor("shopper"), w.Page()
 		c.Open(at, page)
 		at += w.Skewed(30, 2)
-		submit(c, at, "/cart", page, 302, 0)
+		c.Send(at, sim.Post(page, "/cart", 302, 0))
 		c.Land(at+0.3, "/checkout", sim.Origin+page)
 		for at += w.Skewed(60, 1.7); w.Chance(0.12); at += w.Skewed(35, 1.7) {
-			submit(c, at, "/checkout/pay", "/checkout", 402, 140)
+			c.Send(at, sim.Post("/checkout", "/checkout/pay", 402, 140))
 		}
-		submit(c, at, "/checkout/pay", "/checkout", 200, 310)
-		view(w, c, at+1, "/checkout/thanks", sim.Origin+"/checkout")
+		c.Send(at, sim.Post("/checkout", "/checkout/pay", 200, 310))
+		c.Fetch(at+1, "/checkout/thanks", sim.Origin+"/checkout")
 	}
 	cheapest := w.Page()
 	for at := range w.Arrivals(onset, end, w.Between(0.2, 0.5)) {
 		c := bot(w, "carder", sim.Leave)
-		submit(c, at, "/cart", cheapest, 302, 0)
-		view(w, c, at+0.8, "/checkout", sim.Origin+cheapest)
+		c.Send(at, sim.Post(cheapest, "/cart", 302, 0))
+		c.Fetch(at+0.8, "/checkout", sim.Origin+cheapest)
 		for range w.Some(4, 9) {
 			if at += w.Between(3, 7); w.Chance(0.04) {
-				submit(c, at, "/checkout/pay", "/checkout", 200, 310)
+				c.Send(at, sim.Post("/checkout", "/checkout/pay", 200, 310))
 			} else {
-				submit(c, at, "/checkout/pay", "/checkout", 402, 140)
+				c.Send(at, sim.Post("/checkout", "/checkout/pay", 402, 140))
 			}
 		}
 	}
@@ -146,7 +146,7 @@ func facetTrap(w *sim.World) {
 		for clicks := range w.Some(1, 5) {
 			at += w.Skewed(12, 2)
 			page := filters(min(clicks+1, 3))
-			view(w, c, at, page, sim.Origin+from)
+			c.Fetch(at, page, sim.Origin+from)
 			from = page
 		}
 	}
@@ -170,8 +170,8 @@ func commentSpam(w *sim.World) {
 		c, page := w.Visitor("commenter"), w.Page()
 		c.Open(at, page)
 		at += w.Skewed(120, 2)
-		submit(c, at, "/comments", page, 302, 0)
-		view(w, c, at+0.3, page, sim.Origin+page)
+		c.Send(at, sim.Post(page, "/comments", 302, 0))
+		c.Fetch(at+0.3, page, sim.Origin+page)
 	}
 	pages := w.AllPages()
 	for range w.Some(15, 30) {
@@ -179,8 +179,8 @@ func commentSpam(w *sim.World) {
 		c.Pool = 10
 		for at := range w.Arrivals(onset+100*w.Float64(), end, w.Between(0.02, 0.07)) {
 			page, poster := w.Pick(pages...), c.As(w.Browser())
-			view(w, poster, at, page, sim.Origin+page)
-			submit(poster, at+w.Between(0.6, 1.8), "/comments", page, 302, 0)
+			poster.Fetch(at, page, sim.Origin+page)
+			poster.Send(at+w.Between(0.6, 1.8), sim.Post(page, "/comments", 302, 0))
 		}
 	}
 }
@@ -208,11 +208,11 @@ func freshExploit(w *sim.World) {
 			at += w.Skewed(0.7, 2)
 			switch draw := w.Float64(); {
 			case draw < 0.45:
-				post(c, at, "/", 500, 96)
+				postBare(c, at, "/", 500, 96)
 			case draw < 0.75:
-				post(c, at, w.Page(), 500, 96)
+				postBare(c, at, w.Page(), 500, 96)
 			default:
-				post(c, at, w.Pick("/_next", "/api", "/app", "/_next/server", "/api/route"), 404, 153)
+				postBare(c, at, w.Pick("/_next", "/api", "/app", "/_next/server", "/api/route"), 404, 153)
 			}
 		}
 		if w.Chance(0.5) {
@@ -228,25 +228,25 @@ func seatHoarding(w *sim.World) {
 	}
 	for at := range w.Arrivals(-300, end, 0.2) {
 		c := w.Visitor("fan")
-		view(w, c, at, show, w.Pick("", "https://search.example/"))
+		c.Fetch(at, show, w.Pick("", "https://search.example/"))
 		for range w.Some(1, 6) {
 			seats(c, at+1)
 			at += w.Skewed(15, 2)
 		}
 		if w.Chance(0.5) {
-			submit(c, at, show+"/hold", show, 201, 220)
+			c.Send(at, sim.Post(show, show+"/hold", 201, 220))
 			if w.Chance(0.75) {
-				submit(c, at+w.Skewed(80, 1.6), "/checkout/pay", "/checkout", 200, 310)
+				c.Send(at+w.Skewed(80, 1.6), sim.Post("/checkout", "/checkout/pay", 200, 310))
 			}
 		}
 	}
 	for range w.Some(40, 80) {
 		c, start := bot(w, "tout", sim.Solve|sim.Move), onset+45*w.Float64()
 		c.Pool = 3
-		view(w, c, start, show, "")
+		c.Fetch(start, show, "")
 		for at := range w.Beats(start, end, w.Between(4, 8), 0.35) {
 			if seats(c, at); w.Chance(0.12) {
-				submit(c, at+0.2, show+"/hold", show, []int{201, 409}[w.IntN(2)], 220)
+				c.Send(at+0.2, sim.Post(show, show+"/hold", []int{201, 409}[w.IntN(2)], 220))
 			}
 		}
 	}
@@ -259,7 +259,7 @@ func relayFlood(w *sim.World) {
 			c, from := bot(w, "shift-worker", sim.Ignore), "https://search.example/"
 			for at := range w.Arrivals(start, start+shift, rate) {
 				page := w.Page()
-				view(w, c, at, page, from)
+				c.Fetch(at, page, from)
 				from = sim.Origin + page
 			}
 		}

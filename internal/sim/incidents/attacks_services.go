@@ -24,18 +24,18 @@ var serviceAttacks = []sim.Case{
 func textMessagePumping(w *sim.World) {
 	for at := range w.Arrivals(-200, end, 0.1) {
 		c := phone(w, "code-user")
-		for post(c, at, "/v1/codes", 202, 36); w.Chance(0.15); post(c, at, "/v1/codes", 202, 36) {
+		for postBare(c, at, "/v1/codes", 202, 36); w.Chance(0.15); postBare(c, at, "/v1/codes", 202, 36) {
 			at += 30 + w.Skewed(15, 2)
 		}
 		if at += w.Skewed(18, 1.6); w.Chance(0.88) {
-			post(c, at, "/v1/codes/check", 200, 420)
+			postBare(c, at, "/v1/codes/check", 200, 420)
 			c.UseApp(at+1, at+w.Skewed(90, 2))
 		}
 	}
 	for at := range w.Arrivals(onset, end, w.Between(0.6, 1.4)) {
 		c := bot(w, "pumper", sim.Leave).As(sim.AppAgent)
 		for range w.Some(2, 5) {
-			post(c, at, "/v1/codes", 202, 36)
+			postBare(c, at, "/v1/codes", 202, 36)
 			at += w.Between(8, 35)
 		}
 	}
@@ -72,7 +72,7 @@ func costlyQueries(w *sim.World) {
 		c.UseApp(at, until)
 		for screen := range w.Arrivals(at+1, until, 0.05) {
 			for range w.Some(1, 5) {
-				post(c, screen+w.Float64(), "/graphql", 200, int64(w.Skewed(3000, 3)))
+				postBare(c, screen+w.Float64(), "/graphql", 200, int64(w.Skewed(3000, 3)))
 			}
 		}
 	}
@@ -81,9 +81,9 @@ func costlyQueries(w *sim.World) {
 		c.Pool = 8
 		for at := range w.Beats(onset, end, w.Between(3, 7), 0.5) {
 			if w.Chance(0.35) {
-				post(c, at, "/graphql", 504, 167)
+				postBare(c, at, "/graphql", 504, 167)
 			} else {
-				post(c, at, "/graphql", 200, w.Size(9e6))
+				postBare(c, at, "/graphql", 200, w.Size(9e6))
 			}
 		}
 	}
@@ -94,11 +94,11 @@ func voucherFarm(w *sim.World) {
 		c := phone(w, "newcomer")
 		c.Send(at, sim.Request{Target: "/v1/config", Bytes: 1900})
 		at += w.Skewed(45, 1.7)
-		post(c, at, "/v1/accounts", 201, 260)
+		postBare(c, at, "/v1/accounts", 201, 260)
 		at += w.Skewed(40, 2)
-		post(c, at, "/v1/accounts/confirm", 200, 420)
+		postBare(c, at, "/v1/accounts/confirm", 200, 420)
 		if c.UseApp(at+1, at+w.Skewed(200, 2)); w.Chance(0.5) {
-			post(c, at+w.Skewed(50, 2), "/v1/vouchers", 201, 150)
+			postBare(c, at+w.Skewed(50, 2), "/v1/vouchers", 201, 150)
 		}
 	}
 	host := w.Address6().As16()
@@ -108,10 +108,10 @@ func voucherFarm(w *sim.World) {
 		binary.BigEndian.PutUint64(host[8:], w.Uint64())
 		c.Addr = netip.AddrFrom16(host)
 		c.Send(at, sim.Request{Target: "/v1/config", Bytes: 1900})
-		post(c, at+0.4, "/v1/accounts", 201, 260)
+		postBare(c, at+0.4, "/v1/accounts", 201, 260)
 		at += w.Between(3, 6)
-		post(c, at, "/v1/accounts/confirm", 200, 420)
-		post(c, at+0.4, "/v1/vouchers", 201, 150)
+		postBare(c, at, "/v1/accounts/confirm", 200, 420)
+		postBare(c, at+0.4, "/v1/vouchers", 201, 150)
 	}
 }
 

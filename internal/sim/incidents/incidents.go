@@ -16,7 +16,7 @@ const (
 	end   = sim.End
 )
 
-// phone gives an honest app, likewise.
+// phone gives an honest app, at an address that is drawn as a visitor's is.
 func phone(w *sim.World, kind string) sim.Client { return w.Visitor(kind).As(w.App().Agent) }
 
 // bot gives an abuser under an agent that real visitors have.
@@ -49,16 +49,7 @@ func behind(w *sim.World, c sim.Client, addrs []netip.Addr) sim.Client {
 	return c
 }
 
-// view asks for a page alone, as a script or a browser with a warm cache does.
-func view(w *sim.World, c sim.Client, at float64, page, referer string) {
-	c.Send(at, sim.Request{Target: page, Referer: referer, Bytes: w.PageSize(page)})
-}
-
-// submit posts a form that one of the site's pages holds.
-func submit(c sim.Client, at float64, target, page string, status int, bytes int64) {
-	c.Send(at, sim.Request{Method: "POST", Target: target, Referer: sim.Origin + page, Status: status, Bytes: bytes})
-}
-
-func post(c sim.Client, at float64, target string, status int, bytes int64) {
+// postBare posts without a referer, as apps and scripts do.
+func postBare(c sim.Client, at float64, target string, status int, bytes int64) {
 	c.Send(at, sim.Request{Method: "POST", Target: target, Status: status, Bytes: bytes})
 }

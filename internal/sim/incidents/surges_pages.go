@@ -73,9 +73,9 @@ func examResults(w *sim.World) {
 		}
 		c.Open(at, "/login")
 		for at += w.Skewed(12, 1.6); w.Chance(0.35); at += w.Skewed(9, 1.8) {
-			submit(c, at, "/login", "/login", 200, 3400+w.Int64N(20))
+			c.Send(at, sim.Post("/login", "/login", 200, 3400+w.Int64N(20)))
 		}
-		submit(c, at, "/login", "/login", 302, 0)
+		c.Send(at, sim.Post("/login", "/login", 302, 0))
 		for patience := max(w.Skewed(12, 2), 3); at < published; at += w.Skewed(patience, 1.6) {
 			c.Send(at+0.2, sim.Request{Target: "/results", Referer: sim.Origin + "/login", Bytes: 2900})
 		}
@@ -159,11 +159,11 @@ func inAppAdvert(w *sim.World) {
 		case draw < 0.12:
 			c.Send(at, sim.Request{Target: target, Status: 499})
 		case draw < 0.4: // Closed before it was drawn, or loaded ahead and never shown.
-			view(w, c, at, target, "")
+			c.Fetch(at, target, "")
 		default:
 			c.Land(at, target, w.Pick("", "https://snapfeed.example/"))
 			if w.Chance(0.08) {
-				view(w, c, at+w.Skewed(25, 2), w.Page(), sim.Origin+target)
+				c.Fetch(at+w.Skewed(25, 2), w.Page(), sim.Origin+target)
 			}
 		}
 	}
@@ -178,12 +178,12 @@ func classroomSignUp(w *sim.World) {
 			c.Addr = gateway
 			c.Open(at, "/register")
 			for at += w.Skewed(35, 1.4); w.Chance(0.35); at += w.Skewed(14, 1.5) {
-				submit(c, at, "/register", "/register", 422, 4100)
+				c.Send(at, sim.Post("/register", "/register", 422, 4100))
 			}
-			submit(c, at, "/register", "/register", 302, 0)
-			view(w, c, at+0.2, "/account", sim.Origin+"/register")
+			c.Send(at, sim.Post("/register", "/register", 302, 0))
+			c.Fetch(at+0.2, "/account", sim.Origin+"/register")
 			for step, page := range lesson {
-				view(w, c, max(at+5, cue+130+70*float64(step)+w.Skewed(6, 2)), page, sim.Origin+"/account")
+				c.Fetch(max(at+5, cue+130+70*float64(step)+w.Skewed(6, 2)), page, sim.Origin+"/account")
 			}
 		}
 	}
@@ -222,7 +222,7 @@ func photoContest(w *sim.World) {
 		at += w.Skewed(25, 2)
 		for range w.Some(1, 5) {
 			upload := "/uploads/" + w.Token()
-			submit(c, at, "/uploads", "/contest", 201, 0)
+			c.Send(at, sim.Post("/contest", "/uploads", 201, 0))
 			for range w.Some(15, 70) {
 				if at += chunkTakes * w.Between(0.8, 1.3); w.Chance(0.015) {
 					c.Send(at, sim.Request{Method: "PATCH", Target: upload, Referer: sim.Origin + "/contest", Status: 409, Bytes: 30})
@@ -234,7 +234,7 @@ func photoContest(w *sim.World) {
 				c.Send(poll, sim.Request{Target: upload + "/state", Referer: sim.Origin + "/contest", Bytes: 42})
 			}
 		}
-		submit(c, at+w.Skewed(30, 1.6), "/contest", "/contest", 302, 0)
+		c.Send(at+w.Skewed(30, 1.6), sim.Post("/contest", "/contest", 302, 0))
 	}
 	for at := range w.Arrivals(0, onset, 0.004) {
 		enter(at)
@@ -253,11 +253,11 @@ func stormWarning(w *sim.World) {
 			c = behind(w, c.As(safari).OfKind("relayed-resident"), relays)
 		}
 		for range 1 + min(int(w.Skewed(1, 3)), 25) {
-			view(w, c, at, w.HotPage(), "")
+			c.Fetch(at, w.HotPage(), "")
 			at += w.Skewed(40, 2.2)
 		}
 		if w.Chance(0.15) {
-			view(w, c, at, w.Page(), sim.Origin+w.HotPage())
+			c.Fetch(at, w.Page(), sim.Origin+w.HotPage())
 		}
 	}
 }
@@ -270,13 +270,13 @@ func petition(w *sim.World) {
 			continue
 		}
 		c := w.Visitor("signer")
-		if view(w, c, at, page, w.Pick("", "", "", "https://social.example/")); w.Chance(0.3) {
+		if c.Fetch(at, page, w.Pick("", "", "", "https://social.example/")); w.Chance(0.3) {
 			continue
 		}
 		for at += w.Skewed(35, 1.7); w.Chance(0.08); at += w.Skewed(12, 1.6) {
-			submit(c, at, page+"/signatures", page, 422, 5200)
+			c.Send(at, sim.Post(page, page+"/signatures", 422, 5200))
 		}
-		submit(c, at, page+"/signatures", page, 302, 0)
+		c.Send(at, sim.Post(page, page+"/signatures", 302, 0))
 		c.Send(at+0.2, sim.Request{Target: page + "/check-your-mail", Referer: sim.Origin + page, Bytes: 4100})
 		if w.Chance(0.75) {
 			c.Send(at+w.Skewed(45, 2), sim.Request{Target: "/signatures/" + w.Token() + "/confirm", Bytes: w.Size(5000)})

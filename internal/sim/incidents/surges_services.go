@@ -54,7 +54,7 @@ func powerRestored(w *sim.World) {
 	}
 	report := func(c sim.Client, device string, from float64) {
 		for at := range w.Beats(from, end, 300, 0.01) {
-			post(c, at, device+"/readings", 204, 0)
+			postBare(c, at, device+"/readings", 204, 0)
 		}
 	}
 	for range 200 {
@@ -64,12 +64,12 @@ func powerRestored(w *sim.World) {
 	for range w.Some(1800, 3000) {
 		c, device := thermostat()
 		at := onset + 90*float64(w.IntN(2)) + w.Skewed(25, 1.4) // Two substations, and routers that take their time.
-		for post(c, at, "/v1/devices/hello", 200, 310); w.Chance(0.15); post(c, at, "/v1/devices/hello", 200, 310) {
+		for postBare(c, at, "/v1/devices/hello", 200, 310); w.Chance(0.15); postBare(c, at, "/v1/devices/hello", 200, 310) {
 			at += 10 // The answer came too late for it.
 		}
 		c.Send(at+1, sim.Request{Target: "/v1/firmware/latest", Status: 304})
 		for batch := range w.Some(2, 5) {
-			post(c, at+2+float64(batch), device+"/readings", 204, 0)
+			postBare(c, at+2+float64(batch), device+"/readings", 204, 0)
 		}
 		report(c, device, at+10)
 	}
@@ -82,16 +82,16 @@ func forcedReset(w *sim.World) {
 		c.Send(at+0.3, sim.Request{Target: "/v1/me", Status: 401, Bytes: 48})
 		for range 1 + min(int(w.Skewed(1.3, 2)), 7) {
 			at += w.Skewed(9, 1.8)
-			post(c, at, "/v1/sessions", 401, 48)
+			postBare(c, at, "/v1/sessions", 401, 48)
 		}
 		if w.Chance(0.25) {
 			return
 		}
 		at += w.Skewed(10, 1.8)
-		post(c, at, "/v1/password-resets", 202, 20)
+		postBare(c, at, "/v1/password-resets", 202, 20)
 		at += w.Skewed(70, 1.7)
 		c.Send(at, sim.Request{Method: "PUT", Target: "/v1/password-resets/" + w.Token(), Status: 204})
-		post(c, at+8, "/v1/sessions", 200, 420)
+		postBare(c, at+8, "/v1/sessions", 200, 420)
 		c.UseApp(at+9, at+9+w.Skewed(40, 2))
 	}
 	for at := range w.Arrivals(0, onset, 0.01) {
@@ -106,7 +106,7 @@ func monthEndBooks(w *sim.World) {
 	for range w.Some(15, 30) {
 		c := w.Person().OfKind("bookkeeper").As(w.Pick("LedgerLink/3.2", "python-requests/2.32.3", "GuzzleHttp/7", "axios/1.7.9"))
 		at, pause, invoice := onset+w.Skewed(5, 4), w.Between(0.3, 1), w.IntN(900_000)
-		post(c, at, "/v1/sessions", 200, 420)
+		postBare(c, at, "/v1/sessions", 200, 420)
 		for page := range 1 + min(int(w.Skewed(4, 2.2)), 20) {
 			c.Send(at+0.2, sim.Request{Target: fmt.Sprintf("/v1/orders?page=%d", page+1), Bytes: w.Size(30_000)})
 			for range 50 {

@@ -35,7 +35,7 @@ func skimmedGallery(w *sim.World) {
 		c := visitor()
 		c.Open(at, "/gallery")
 		for preview := range w.Arrivals(at+1, at+w.Between(20, 70), w.Between(2, 6)) {
-			r := get("/gallery", fmt.Sprintf("/previews/%d", w.IntN(1e6)), 499, 0)
+			r := sim.Get("/gallery", fmt.Sprintf("/previews/%d", w.IntN(1e6)), 499, 0)
 			if w.Chance(0.2) {
 				r.Status, r.Bytes = 200, w.Size(900)
 			}

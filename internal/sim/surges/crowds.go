@@ -27,7 +27,7 @@ func ticketSale(w *sim.World) {
 			c.Kind = "eager-fan"
 		}
 		if w.Chance(0.3) { // The assets are cached from the day of the announcement.
-			c.Send(at, sim.Request{Target: page, Bytes: w.PageSize(page)})
+			c.Fetch(at, page, "")
 		} else {
 			c.Open(at, page)
 		}
@@ -37,7 +37,7 @@ func ticketSale(w *sim.World) {
 				wait = min(6*wait, opens-at-30)
 			}
 			at += wait
-			c.Send(at, sim.Request{Target: page, Bytes: w.PageSize(page)})
+			c.Fetch(at, page, "")
 		}
 		buySeat(w, c, at+w.Skewed(3, 1.5), opens, page)
 	}
@@ -45,16 +45,16 @@ func ticketSale(w *sim.World) {
 
 func buySeat(w *sim.World, c sim.Client, at, opened float64, page string) {
 	const seats = "/tickets/seats"
-	c.Send(at, get(page, seats, 200, w.Size(18_000)))
+	c.Send(at, sim.Get(page, seats, 200, w.Size(18_000)))
 	for range w.Some(3, 12) {
 		at += w.Skewed(5, 1.6)
 		if w.Chance(6 / (10 + at - opened)) {
-			c.Send(at, post(seats, "/tickets/reserve", 302, 0))
-			c.Send(at+0.3, get(seats, "/checkout", 200, w.Size(9000)))
-			c.Send(at+w.Skewed(70, 1.5), post("/checkout", "/checkout", 302, 0))
+			c.Send(at, sim.Post(seats, "/tickets/reserve", 302, 0))
+			c.Send(at+0.3, sim.Get(seats, "/checkout", 200, w.Size(9000)))
+			c.Send(at+w.Skewed(70, 1.5), sim.Post("/checkout", "/checkout", 302, 0))
 			return
 		}
-		c.Send(at, post(seats, "/tickets/reserve", 409, 74))
+		c.Send(at, sim.Post(seats, "/tickets/reserve", 409, 74))
 	}
 }
 
@@ -69,19 +69,19 @@ func liveBlog(w *sim.World) {
 			c.Kind = "self-reloading-tab"
 			c.Open(from, page)
 			for at := from + 30; at < to; at += w.Between(30.2, 31) {
-				c.Send(at, get(page, page, 200, w.PageSize(page)))
+				c.Send(at, sim.Get(page, page, 200, w.PageSize(page)))
 			}
 			continue
 		}
 		c.Land(from, page, w.Pick("", "https://search.example/", "https://social.example/"))
 		for at := range w.Beats(from+1, to, period, 0.02) {
 			millis := w.Start.UnixMilli() + int64(1000*at)
-			c.Send(at, get(page, fmt.Sprintf("/live/entries?_=%d", millis), 200, w.Size(600)))
+			c.Send(at, sim.Get(page, fmt.Sprintf("/live/entries?_=%d", millis), 200, w.Size(600)))
 		}
 		for _, at := range goals {
 			for at > from && at < to && w.Chance(0.5) {
 				at += w.Skewed(4, 1.8)
-				c.Send(at, sim.Request{Target: page, Bytes: w.PageSize(page)})
+				c.Fetch(at, page, "")
 			}
 		}
 	}
@@ -94,22 +94,22 @@ func examHall(w *sim.World) {
 		c.Addr = hall
 		c.Open(at, "/login")
 		for at += w.Skewed(15, 1.5); w.Chance(0.35); at += w.Skewed(12, 1.5) { // The passwords are on slips of paper.
-			c.Send(at, post("/login", "/login", 200, 3400+w.Int64N(20)))
+			c.Send(at, sim.Post("/login", "/login", 200, 3400+w.Int64N(20)))
 		}
-		c.Send(at, post("/login", "/login", 302, 0))
-		c.Send(at+0.2, get("/login", "/exam", 200, 5200))
+		c.Send(at, sim.Post("/login", "/login", 302, 0))
+		c.Send(at+0.2, sim.Get("/login", "/exam", 200, 5200))
 		for at < sim.Onset+120 { // The paper has not opened yet.
 			at += w.Skewed(12, 2)
-			c.Send(at, get("/login", "/exam", 200, 5200))
+			c.Send(at, sim.Get("/login", "/exam", 200, 5200))
 		}
 		for save := range w.Beats(at, sim.End, saves, 0.02) {
-			c.Send(save, post("/exam/attempt", "/exam/autosave", 200, 16))
+			c.Send(save, sim.Post("/exam/attempt", "/exam/autosave", 200, 16))
 		}
 		for question := 1; at < sim.End; question++ {
 			page := fmt.Sprintf("/exam/attempt?page=%d", question)
-			c.Send(at+0.2, get("/exam/attempt", page, 200, w.Size(11_000)))
+			c.Send(at+0.2, sim.Get("/exam/attempt", page, 200, w.Size(11_000)))
 			at += w.Skewed(40, 1.8)
-			c.Send(at, post(page, "/exam/answer", 303, 0))
+			c.Send(at, sim.Post(page, "/exam/answer", 303, 0))
 		}
 	}
 }
@@ -122,7 +122,7 @@ func stadiumUploads(w *sim.World) {
 		if w.Chance(loss / 3) { // A connection whose request never arrived.
 			c.As("").Send(at, sim.Request{Status: 408}).Method = ""
 		}
-		c.Send(at, sim.Request{Target: page, Bytes: w.PageSize(page)})
+		c.Fetch(at, page, "")
 		for _, asset := range w.Assets(page) {
 			if w.Chance(loss / 4) {
 				asset.Status, asset.Bytes = 499, 0
@@ -133,11 +133,11 @@ func stadiumUploads(w *sim.World) {
 		for photos, tries := w.IntN(4), 0; photos > 0 && tries < 6; tries++ {
 			if w.Chance(loss) {
 				at += w.Between(20, 65)
-				c.Send(at, post(page, "/photos", []int{408, 408, 400, 499}[w.IntN(4)], 0))
+				c.Send(at, sim.Post(page, "/photos", []int{408, 408, 400, 499}[w.IntN(4)], 0))
 				continue
 			}
 			at += w.Skewed(15, 1.8)
-			c.Send(at, post(page, "/photos", 201, 90))
+			c.Send(at, sim.Post(page, "/photos", 201, 90))
 			photos--
 		}
 	}

@@ -32,7 +32,7 @@ func regulars(w *sim.World, to float64, page string, submission sim.Request, nex
 		at += w.Skewed(12, 1.8)
 		c.Send(at, submission)
 		if w.Chance(0.8) {
-			c.Send(at+w.Skewed(12, 2), get(page, next, 200, w.Size(9000)))
+			c.Send(at+w.Skewed(12, 2), sim.Get(page, next, 200, w.Size(9000)))
 		}
 	}
 }
@@ -52,7 +52,7 @@ func forcedReset(w *sim.World) {
 		c := member()
 		c.Send(at, sim.Request{Target: "/login", Bytes: 3300})
 		c.LoadAssets(at, "/login")
-		if at = persist(w, c, at, 1.5, post("/login", "/login", 200, 3400)); w.Chance(0.6) {
+		if at = persist(w, c, at, 1.5, sim.Post("/login", "/login", 200, 3400)); w.Chance(0.6) {
 			resetPassword(w, c, at+w.Skewed(10, 2))
 		}
 	}
@@ -72,15 +72,15 @@ func paymentsDown(w *sim.World) {
 
 func soldOut(w *sim.World) {
 	const page = "/shop/limited"
-	added, fan := post(page, "/shop/basket", 200, 90), audience(w, "fan")
+	added, fan := sim.Post(page, "/shop/basket", 200, 90), audience(w, "fan")
 	regulars(w, sim.End, "/shop/plain", added, "/shop/pay")
 	for range w.Some(600, 1000) {
 		c, at := fan(), sim.Onset+w.Skewed(120, 2)
 		if c.Land(at, page, "https://social.example/"); at < sim.Onset+50 {
 			c.Send(at+4, added)
-			c.Send(at+8, get(page, "/shop/pay", 200, w.Size(9000)))
+			c.Send(at+8, sim.Get(page, "/shop/pay", 200, w.Size(9000)))
 		} else {
-			persist(w, c, at, 3, post(page, added.Target, 422, 70))
+			persist(w, c, at, 3, sim.Post(page, added.Target, 422, 70))
 		}
 	}
 }
@@ -91,15 +91,15 @@ func brokenNewForm(w *sim.World) {
 	for at := range w.Arrivals(sim.Onset, sim.End, w.Between(0.8, 1.6)) {
 		c := customer()
 		c.Open(at, page)
-		if at = persist(w, c, at+15, 1.5, post(page, page, 422, 4100)); w.Chance(0.1) {
-			c.Send(at+w.Skewed(10, 2), get(page, "/contact", 200, w.Size(9000)))
+		if at = persist(w, c, at+15, 1.5, sim.Post(page, page, 422, 4100)); w.Chance(0.1) {
+			c.Send(at+w.Skewed(10, 2), sim.Get(page, "/contact", 200, w.Size(9000)))
 		}
 	}
 }
 
 func viralPetition(w *sim.World) {
 	const page = "/petition"
-	signature, signer := post(page, page, 200, 1500), audience(w, "signer")
+	signature, signer := sim.Post(page, page, 200, 1500), audience(w, "signer")
 	regulars(w, sim.End, page, signature, "/news")
 	for at := range w.Arrivals(sim.Onset, sim.End, w.Between(3, 6)) {
 		c := signer()
@@ -109,14 +109,14 @@ func viralPetition(w *sim.World) {
 			c.Send(at, signature)
 		}
 		if w.Chance(0.03) {
-			c.Send(at+w.Skewed(10, 2), get(page, "/news", 200, w.Size(9000)))
+			c.Send(at+w.Skewed(10, 2), sim.Get(page, "/news", 200, w.Size(9000)))
 		}
 	}
 }
 
 func textsDown(w *sim.World) {
 	const page = "/signup"
-	send, newcomer := post(page, "/signup/send-code", 200, 15), audience(w, "newcomer")
+	send, newcomer := sim.Post(page, "/signup/send-code", 200, 15), audience(w, "newcomer")
 	regulars(w, sim.Onset-30, page, send, "/signup/verify")
 	for at := range w.Arrivals(sim.Onset, sim.End, w.Between(1, 2)) {
 		c := newcomer()

@@ -24,14 +24,14 @@ func televisedVote(w *sim.World) {
 		at += w.Skewed(8, 1.8)
 		votes := []int{1, 1, 2, 3, 3, 3}[w.IntN(6)]
 		for range votes {
-			c.Send(at, post(from, ballot, 200, 11))
+			c.Send(at, sim.Post(from, ballot, 200, 11))
 			at += w.Skewed(2.5, 1.8)
 		}
 		if votes == 3 && w.Chance(0.25) {
-			c.Send(at, post(from, ballot, 403, 38))
+			c.Send(at, sim.Post(from, ballot, 403, 38))
 		}
 		if w.Chance(0.3) {
-			c.Send(at+2, get(from, "/vote/results", 200, w.Size(5000)))
+			c.Send(at+2, sim.Get(from, "/vote/results", 200, w.Size(5000)))
 		}
 	}
 }
@@ -43,11 +43,11 @@ func lateTextCodes(w *sim.World) {
 		c := newcomer()
 		c.Land(at, w.HotPage(), w.Pick("", "https://social.example/"))
 		at += w.Skewed(12, 2)
-		c.Send(at, get(w.HotPage(), form, 200, 4100))
+		c.Send(at, sim.Get(w.HotPage(), form, 200, 4100))
 		at += w.Skewed(15, 1.6)
 		arrives, asked := at+w.Skewed(delay, 1.8), 0
 		for ; at < arrives && asked < 4; asked++ {
-			c.Send(at, post(form, "/signup/send-code", 200, 15))
+			c.Send(at, sim.Post(form, "/signup/send-code", 200, 15))
 			at += 30 + w.Skewed(6, 2) // The button wakes after half a minute.
 		}
 		if w.Chance(0.2) {
@@ -55,11 +55,11 @@ func lateTextCodes(w *sim.World) {
 		}
 		at = arrives + w.Skewed(8, 1.5)
 		for stale := w.IntN(asked); stale > 0; stale-- {
-			c.Send(at, post(form, "/signup/verify", 401, 31))
+			c.Send(at, sim.Post(form, "/signup/verify", 401, 31))
 			at += w.Skewed(25, 1.6)
 		}
-		c.Send(at, post(form, "/signup/verify", 200, 15))
-		c.Send(at+0.3, get(form, "/account", 200, w.Size(9000)))
+		c.Send(at, sim.Post(form, "/signup/verify", 200, 15))
+		c.Send(at+0.3, sim.Get(form, "/account", 200, w.Size(9000)))
 	}
 }
 
@@ -78,9 +78,9 @@ func resetAfterOutage(w *sim.World) {
 		c.Open(at, "/login")
 		for range 1 + min(int(w.Skewed(2, 1.8)), 9) { // The right password, and then the others that it might have been.
 			if at += w.Skewed(9, 1.8); down(at) && w.Chance(0.4) {
-				c.Send(at, post("/login", "/login", 503, 197))
+				c.Send(at, sim.Post("/login", "/login", 503, 197))
 			} else {
-				c.Send(at, post("/login", "/login", 401, 3400+w.Int64N(20)))
+				c.Send(at, sim.Post("/login", "/login", 401, 3400+w.Int64N(20)))
 			}
 		}
 		if w.Chance(0.7) {
@@ -91,10 +91,10 @@ func resetAfterOutage(w *sim.World) {
 
 func resetPassword(w *sim.World, c sim.Client, at float64) {
 	const form = "/password/forgot"
-	c.Send(at, get("/login", form, 200, 2900))
+	c.Send(at, sim.Get("/login", form, 200, 2900))
 	for again := true; again; again = w.Chance(0.25) {
 		at += w.Skewed(12, 1.8)
-		c.Send(at, post(form, form, 200, 2750))
+		c.Send(at, sim.Post(form, form, 200, 2750))
 	}
 	if at += w.Skewed(40, 1.8); w.Chance(0.3) { // The mail is read on the phone.
 		c.Addr, c.Agent = w.Address(), w.CommonBrowser()
@@ -102,11 +102,11 @@ func resetPassword(w *sim.World, c sim.Client, at float64) {
 	link := "/password/reset/" + w.Token() + w.Token()
 	c.Send(at, sim.Request{Target: link, Bytes: 3100})
 	for at += w.Skewed(20, 1.6); w.Chance(0.3); at += w.Skewed(15, 1.6) {
-		c.Send(at, post(link, link, 422, 3250))
+		c.Send(at, sim.Post(link, link, 422, 3250))
 	}
-	c.Send(at, post(link, link, 302, 0))
-	c.Send(at+0.2, get(link, "/login", 200, 3300))
+	c.Send(at, sim.Post(link, link, 302, 0))
+	c.Send(at+0.2, sim.Get(link, "/login", 200, 3300))
 	at += w.Skewed(7, 1.6)
-	c.Send(at, post("/login", "/login", 302, 0))
-	c.Send(at+0.2, get("/login", "/account", 200, w.Size(9000)))
+	c.Send(at, sim.Post("/login", "/login", 302, 0))
+	c.Send(at+0.2, sim.Get("/login", "/account", 200, w.Size(9000)))
 }

@@ -63,7 +63,7 @@ func prefetchAndRelay(w *sim.World) {
 	for at := range w.Arrivals(sim.Onset, sim.End, w.Between(2, 5)) {
 		ahead := w.Person().As(chrome).OfKind("prefetch")
 		ahead.Addr, ahead.OnStop = proxy(), sim.Leave
-		ahead.Send(at, sim.Request{Target: page, Referer: search, Bytes: w.PageSize(page)})
+		ahead.Fetch(at, page, search)
 		if w.Chance(clicks) { // The page is there already, so only its assets come from the reader's own address.
 			c := searcher().As(chrome)
 			at += w.Skewed(5, 2)
@@ -88,7 +88,7 @@ func readOn(w *sim.World, at float64, from string, browser func() sim.Client) {
 	for w.Chance(0.4) {
 		page := w.Page()
 		at += w.Skewed(40, 2)
-		browser().Send(at, get(from, page, 200, w.PageSize(page)))
+		browser().Send(at, sim.Get(from, page, 200, w.PageSize(page)))
 		from = page
 	}
 }

@@ -30,8 +30,8 @@ func parcelLinks(w *sim.World) {
 		c.Open(at, link)
 		if w.Chance(0.12) {
 			at += w.Skewed(20, 2)
-			c.Send(at, get(link, link+"/options", 200, w.Size(7000)))
-			c.Send(at+w.Skewed(15, 2), post(link+"/options", link+"/options", 302, 0))
+			c.Send(at, sim.Get(link, link+"/options", 200, w.Size(7000)))
+			c.Send(at+w.Skewed(15, 2), sim.Post(link+"/options", link+"/options", 302, 0))
 		}
 		for w.Chance(0.2) {
 			at += w.Skewed(90, 2.5)
@@ -64,7 +64,7 @@ func searchAsYouType(w *sim.World) {
 func typeQuery(w *sim.World, c sim.Client, at float64, from string) (float64, string) {
 	query, pace := w.Word()+w.Pick("", "-"+w.Word(), "-"+w.Word()+"-"+w.Word()), w.Skewed(0.2, 1.4)
 	for typed := 1; typed <= len(query); typed++ {
-		r := get(from, "/suggest?q="+query[:typed], 200, w.Size(900))
+		r := sim.Get(from, "/suggest?q="+query[:typed], 200, w.Size(900))
 		gap := w.Skewed(pace, 1.6)
 		if gap < 0.13 {
 			r.Status, r.Bytes = 499, 0
@@ -76,6 +76,6 @@ func typeQuery(w *sim.World, c sim.Client, at float64, from string) (float64, st
 	}
 	at += w.Skewed(2, 1.6)
 	page := w.Page()
-	c.Send(at, get(from, page, 200, w.PageSize(page)))
+	c.Send(at, sim.Get(from, page, 200, w.PageSize(page)))
 	return at, page
 }

@@ -29,7 +29,7 @@ func resizedCatalogue(w *sim.World) {
 		// The script asks for the tile's own width in device pixels, so few screens share a size.
 		width := w.Some(160, 420) * w.Some(1, 3)
 		picture := func(at float64, product string, width int) {
-			r := get(sale, fmt.Sprintf("/media/resize/%s.jpg?w=%d&q=75&fm=webp", product, width), 200, w.Size(60*float64(width)))
+			r := sim.Get(sale, fmt.Sprintf("/media/resize/%s.jpg?w=%d&q=75&fm=webp", product, width), 200, w.Size(60*float64(width)))
 			r.Took = w.Skewed(0.25, 2)
 			c.Send(at, r)
 		}
@@ -39,7 +39,7 @@ func resizedCatalogue(w *sim.World) {
 		}
 		c.Open(at, sale)
 		for screen := range screens {
-			c.Send(at+0.5, get(sale, fmt.Sprintf("/sale/items?offset=%d", screen*perScreen), 200, w.Size(7000)))
+			c.Send(at+0.5, sim.Get(sale, fmt.Sprintf("/sale/items?offset=%d", screen*perScreen), 200, w.Size(7000)))
 			for tile := range perScreen {
 				picture(at+0.7+w.Float64(), products[(first+screen*perScreen+tile)%len(products)], width)
 			}
@@ -62,7 +62,7 @@ func longAlbum(w *sim.World) {
 				at += w.Skewed(8, 2)
 			}
 			for place := range perRow {
-				c.Send(at+0.1*w.Float64(), get(album, fmt.Sprintf("/thumbs/%d.jpg?signature=%s", row*perRow+place, w.Token()), 200, w.Size(35_000)))
+				c.Send(at+0.1*w.Float64(), sim.Get(album, fmt.Sprintf("/thumbs/%d.jpg?signature=%s", row*perRow+place, w.Token()), 200, w.Size(35_000)))
 			}
 		}
 	}
@@ -119,8 +119,8 @@ func comicBinge(w *sim.World) {
 				c.Addr = w.Address()
 			}
 			page := fmt.Sprintf("/comic/%d", strip+1)
-			c.Send(at, get(from, page, 200, w.Size(8000)))
-			c.Send(at+0.2, get(page, fmt.Sprintf("/media/strips/%d.png", strip+1), 200, w.Size(180_000)))
+			c.Send(at, sim.Get(from, page, 200, w.Size(8000)))
+			c.Send(at+0.2, sim.Get(page, fmt.Sprintf("/media/strips/%d.png", strip+1), 200, w.Size(180_000)))
 			from = page
 		}
 	}

@@ -24,9 +24,9 @@ func brokenDeploy(w *sim.World) {
 			c.Open(at, page)
 			return
 		}
-		c.Send(at, sim.Request{Target: page, Bytes: w.PageSize(page)})
+		c.Fetch(at, page, "")
 		for _, bundle := range bundles {
-			c.Send(at+w.Between(0.1, 0.6), get(page, bundle, 404, 153))
+			c.Send(at+w.Between(0.1, 0.6), sim.Get(page, bundle, 404, 153))
 		}
 	}
 	visitor := audience(w, "visitor")
@@ -69,7 +69,7 @@ func siteMigration(w *sim.World) {
 		}
 		if w.Chance(0.35) {
 			c.Open(at, "/")
-			c.Send(at+w.Skewed(10, 2), get("/", "/search?q="+w.Word(), 200, w.Size(14_000)))
+			c.Send(at+w.Skewed(10, 2), sim.Get("/", "/search?q="+w.Word(), 200, w.Size(14_000)))
 		}
 	}
 	for range w.Some(3, 6) {
@@ -87,16 +87,16 @@ func siteMigration(w *sim.World) {
 			crawler.Send(at, sim.Request{Target: old(), Status: 404, Bytes: 153})
 		} else {
 			page := w.Page()
-			crawler.Send(at, sim.Request{Target: page, Bytes: w.PageSize(page)})
+			crawler.Fetch(at, page, "")
 		}
 	}
 	checker, at := w.Person().OfKind("link-checker").As("LinkChecker/10.5 (+https://linkchecker.example/)"), float64(sim.Onset+120)
 	pages := w.AllPages()
 	for _, page := range pages[:min(len(pages), 400)] {
 		at += w.Between(0.4, 1.2)
-		checker.Send(at, get("/", page, 200, w.PageSize(page)))
+		checker.Send(at, sim.Get("/", page, 200, w.PageSize(page)))
 		if w.Chance(0.3) {
-			checker.Send(at+0.3, get(page, old(), 404, 153))
+			checker.Send(at+0.3, sim.Get(page, old(), 404, 153))
 		}
 	}
 }

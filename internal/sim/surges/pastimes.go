@@ -34,7 +34,7 @@ func photoFlicking(w *sim.World) {
 			if at += w.Skewed(pace, 1.8); w.Chance(0.04) {
 				at += w.Skewed(15, 2)
 			}
-			c.Send(at, get(album, target, 200, w.Size(600_000)))
+			c.Send(at, sim.Get(album, target, 200, w.Size(600_000)))
 		}
 	}
 }
@@ -49,14 +49,14 @@ func mapAndWebcams(w *sim.World) {
 			target := w.Pick("/wms?bbox=", "/map/render.png?bbox=")
 			for pace := max(w.Skewed(5, 1.6), 2); at < until; at += w.Skewed(pace, 2) {
 				for range w.Some(3, 12) {
-					c.Send(at+0.6*w.Float64(), get(page, target+w.Token(), 200, w.Size(30_000)))
+					c.Send(at+0.6*w.Float64(), sim.Get(page, target+w.Token(), 200, w.Size(30_000)))
 				}
 			}
 			continue
 		}
 		target, period := w.Pick("/gauges?_=", "/cameras/bridge.jpg?t="), float64(w.Some(1, 3))
 		for ; at < until; at += period + w.Skewed(0.15, 2) { // The timer is set once the answer has come.
-			c.Send(at, get(page, target+w.Token(), 200, w.Size(40_000)))
+			c.Send(at, sim.Get(page, target+w.Token(), 200, w.Size(40_000)))
 		}
 	}
 }
@@ -69,13 +69,13 @@ func resultsNight(w *sim.World) {
 		pace := max(w.Skewed(25, 2), 5)
 		for turn := range min(int(w.Skewed(3, 2.5)), 28) {
 			if at += w.Skewed(pace, 1.8); pages {
-				c.Send(at, get(page, fmt.Sprintf("/search?q=results&page=%d", turn+1), 200, w.Size(14_000)))
+				c.Send(at, sim.Get(page, fmt.Sprintf("/search?q=results&page=%d", turn+1), 200, w.Size(14_000)))
 				continue
 			}
 			if w.Chance(pace / 30) { // Another count has come in.
 				bytes += int64(w.Some(20, 200))
 			}
-			c.Send(at, get(page, fmt.Sprintf("%s?t=%d", page, int(1000*at)), 200, bytes))
+			c.Send(at, sim.Get(page, fmt.Sprintf("%s?t=%d", page, int(1000*at)), 200, bytes))
 		}
 	}
 }
@@ -88,7 +88,7 @@ func courseDownloads(w *sim.World) {
 		c.Addr = room
 		c.Send(at, sim.Request{Target: course, Bytes: 16_000})
 		c.LoadAssets(at, course)
-		c.Send(at+w.Skewed(8, 2), get(course, "/download?file=12", 200, 9_000_000))
+		c.Send(at+w.Skewed(8, 2), sim.Get(course, "/download?file=12", 200, 9_000_000))
 	}
 	gateway := pool(w, 1, 3)
 	for at := range w.Arrivals(sim.Onset, sim.End, 0.35) {
@@ -110,7 +110,7 @@ func newTranslator(w *sim.World) {
 			if at += w.Skewed(pace, 1.8); w.Chance(0.08) {
 				at += w.Skewed(12, 2)
 			}
-			c.Send(at, get(tool, "/translate/text?q="+w.Token(), 200, 300+12*int64(words)))
+			c.Send(at, sim.Get(tool, "/translate/text?q="+w.Token(), 200, 300+12*int64(words)))
 		}
 	}
 }

@@ -78,7 +78,7 @@ func unlimitedVotes(w *sim.World) {
 		}
 		for range min(1+int(w.Skewed(6, 2.5)), 100) {
 			at += w.Skewed(pace, 1.7)
-			c.Send(at, post("/vote", "/vote", 200, 11))
+			c.Send(at, sim.Post("/vote", "/vote", 200, 11))
 		}
 	}
 }
@@ -115,7 +115,7 @@ func warmCourse(w *sim.World) {
 		}
 		for step := range w.Some(15, 30) {
 			at += w.Skewed(pace, 1.7)
-			c.Send(at, get("/course/1", fmt.Sprintf("/course/%d", step+2), 200, w.Size(9000)))
+			c.Send(at, sim.Get("/course/1", fmt.Sprintf("/course/%d", step+2), 200, w.Size(9000)))
 		}
 	}
 }

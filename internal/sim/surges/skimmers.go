@@ -23,7 +23,7 @@ func bargainHunt(w *sim.World) {
 			}
 			for range tabs {
 				at, page = at+w.Between(0.5, 1.5), w.Page()
-				c.Send(at, get(from, page, 200, w.PageSize(page)))
+				c.Send(at, sim.Get(from, page, 200, w.PageSize(page)))
 			}
 		}
 	}
@@ -38,7 +38,7 @@ func hoverPrefetch(w *sim.World) {
 			from := page
 			for range min(int(w.Skewed(6, 2)), 30) {
 				at, page = at+w.Skewed(1.2, 1.8), w.Page()
-				c.Send(at, get(from, page, 200, w.PageSize(page)))
+				c.Send(at, sim.Get(from, page, 200, w.PageSize(page)))
 			}
 			at += w.Skewed(12, 2.5)
 		}

@@ -47,14 +47,3 @@ func pool(w *sim.World, networks, hostsEach int) func() netip.Addr {
 		return netip.AddrFrom4(bytes)
 	}
 }
-
-// get and post are requests that one of the site's own pages led to.
-func get(from, target string, status int, bytes int64) sim.Request {
-	return sim.Request{Target: target, Referer: sim.Origin + from, Status: status, Bytes: bytes}
-}
-
-func post(from, target string, status int, bytes int64) sim.Request {
-	r := get(from, target, status, bytes)
-	r.Method = "POST"
-	return r
-}
