@@ -193,3 +193,11 @@ func TestOffenderShowsWhatAGuardChanged(t *testing.T) {
 	wantInOrder(t, s.report(t, 100), "240.0.0.1 on shop: 1 request stopped",
 		`Only: requests to /login with the agent "curl/8"`, "Guard: ordinary visitors share the address")
 }
+
+func TestEveryGuardOfTheLadderIsPutInWords(t *testing.T) {
+	for guard := range new(actions.Ladder).Refusals() {
+		if words := guardInWords(guard); words == strings.ReplaceAll(guard, "_", " ") {
+			t.Errorf("the guard %s is explained only as %q", guard, words)
+		}
+	}
+}

@@ -67,6 +67,10 @@ func guardInWords(guard string) string {
 		return "the address looks like a proxy's or a CDN's, so it is never banned"
 	case actions.GuardForgeable:
 		return "someone else could have caused the requests, so a ban became a challenge"
+	case actions.GuardUnchecked:
+		return "the sender's claim to be a crawler had not been checked, so a ban became a challenge"
+	case actions.GuardPass:
+		return "someone at the address holds a pass, so a ban became a challenge"
 	case actions.GuardBudget:
 		return "the hour's budget of bans was used up, so a ban became a challenge"
 	case actions.GuardTooBroad:
