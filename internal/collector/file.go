@@ -8,7 +8,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/levee/levee/internal/collector/internal/format"
 	"github.com/levee/levee/internal/collector/internal/lines"
 )
 
@@ -22,7 +21,7 @@ const (
 // file reads one input in two goroutines: one decompresses and splits, the other parses.
 type file struct {
 	input
-	opts      format.Options
+	opts      Options
 	blockSize int
 
 	parsed  chan *Batch // counts lines and bytes of this file alone
@@ -30,7 +29,7 @@ type file struct {
 	running sync.WaitGroup
 
 	// These belong to the parsing goroutine until it is done.
-	parser   *format.Parser
+	parser   *Parser
 	summary  FileSummary
 	warnings []string
 	ended    bool
@@ -44,8 +43,8 @@ type block struct {
 	err       error
 }
 
-func newFile(in input, opts format.Options, blockSize int) (*file, error) {
-	parser, err := format.New(opts)
+func newFile(in input, opts Options, blockSize int) (*file, error) {
+	parser, err := NewParser(opts)
 	return &file{input: in, opts: opts, blockSize: blockSize, parser: parser, summary: FileSummary{Name: in.name}}, err
 }
 
@@ -168,7 +167,7 @@ func (f *file) parse(text string, batch *Batch) (rest string) {
 		line, text = lines.Cut(text)
 		f.summary.Lines++
 		if events, err = f.parser.Parse(line, events); err != nil {
-			f.summary.skip(line, err)
+			f.summary.Skip(BadLine{Number: f.summary.Lines}, line, err)
 		}
 		for len(numbers) < len(events) {
 			numbers = append(numbers, f.summary.Lines)

@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/levee/levee/internal/collector/internal/format"
 	"github.com/levee/levee/schemas"
 )
 
@@ -44,7 +43,7 @@ func ReadFiles(ctx context.Context, patterns []string, stdin io.Reader, opts Opt
 	}
 	files := make([]*file, len(inputs))
 	for i, in := range inputs {
-		if files[i], err = newFile(in, format.Options(opts), blockSize(len(inputs))); err != nil {
+		if files[i], err = newFile(in, opts, blockSize(len(inputs))); err != nil {
 			return Summary{}, err
 		}
 	}

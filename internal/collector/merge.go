@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/levee/levee/internal/collector/internal/format"
 	"github.com/levee/levee/internal/collector/internal/lines"
 	"github.com/levee/levee/schemas"
 )
@@ -133,7 +132,7 @@ func plausibleKey(events []schemas.Event) int64 {
 
 // startKey looks up when the file's first event is due. If it cannot, the file is opened at once.
 func (f *file) startKey(ctx context.Context) int64 {
-	parser, err := format.New(f.opts)
+	parser, err := NewParser(f.opts)
 	if err != nil || !f.isRegular() {
 		return 0
 	}

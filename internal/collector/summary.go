@@ -43,15 +43,22 @@ type BadLine struct {
 	Sample string
 }
 
-// skip counts the latest line as bad.
-func (f *FileSummary) skip(line string, cause error) {
+// Skip counts a line as bad. The BadLine says where it was.
+func (f *FileSummary) Skip(where BadLine, line string, cause error) {
 	if f.Skipped == nil {
 		f.Skipped = map[string]int64{}
 	}
 	f.Skipped[cause.Error()]++
 	if len(f.BadLines) < maxBadLines {
-		f.BadLines = append(f.BadLines, BadLine{Number: f.Lines, Cause: cause.Error(), Sample: Sample(line)})
+		where.Cause, where.Sample = cause.Error(), Sample(line)
+		f.BadLines = append(f.BadLines, where)
 	}
+}
+
+// ForwardedWarning tells of requests that seem to have come through a proxy that nobody declared.
+func ForwardedWarning(forwarded, all int64) string {
+	return fmt.Sprintf("%d of %d requests were forwarded by private or few peers, and count against those peers; "+
+		"if they are your proxies, name them with --trusted-proxy (trusted_proxies in the config)", forwarded, all)
 }
 
 // add accounts for a file that is no longer being read, and returns what went wrong with it.
@@ -76,8 +83,7 @@ func (f *file) assess() error {
 	warn := func(format string, args ...any) { f.warnings = append(f.warnings, fmt.Sprintf(format, args...)) }
 
 	if lines := f.parser.Forwarding.Suspicious(events); lines > 0 {
-		warn("%s: %d of %d requests were forwarded by private or few peers, and count against those peers; "+
-			"if they are your proxies, name them with --trusted-proxy (trusted_proxies in the config)", name, lines, events)
+		warn("%s: %s", name, ForwardedWarning(lines, events))
 	}
 	switch {
 	case f.err != nil && f.summary.Lines > 0:

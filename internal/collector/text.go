@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-
-	"github.com/levee/levee/internal/collector/internal/format"
 )
 
 // ReadText passes the files that the patterns name to each in blocks of whole lines, decoded but not parsed.
@@ -21,7 +19,7 @@ func ReadText(ctx context.Context, patterns []string, stdin io.Reader, opts Opti
 	}
 	files := make([]*cursor, len(inputs))
 	for i, in := range inputs {
-		f, err := newFile(in, format.Options(opts), blockSize(1))
+		f, err := newFile(in, opts, blockSize(1))
 		if err != nil {
 			return err
 		}

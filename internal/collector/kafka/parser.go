@@ -25,7 +25,7 @@ type Parser struct {
 
 // NewParser checks the options.
 func NewParser(input collector.Options) (*Parser, error) {
-	lines, err := format.New(format.Options(input))
+	lines, err := format.New(input)
 	if err != nil {
 		return nil, err
 	}

@@ -18,7 +18,6 @@ import (
 const (
 	maxRequests  = 8
 	mergedEvents = 1024
-	maxBadLines  = 5
 )
 
 // Range holds the events from Since up to but not including Until, by their own time. A zero end is open.
@@ -54,12 +53,12 @@ func (t *Topic) Read(ctx context.Context, span Range, input collector.Options, e
 		return collector.Summary{}, err
 	}
 	err := r.merge(ctx, each)
-	summary, verdict := r.summarise()
+	summary, unparsed := r.summarise()
 	if err != nil {
 		// What is said of a topic that was read to its end would mislead.
 		summary.Warnings = nil
 	}
-	return summary, cmp.Or(err, verdict)
+	return summary, cmp.Or(err, unparsed)
 }
 
 func (r *reading) start(ctx context.Context, t *Topic, input collector.Options, fetching *sync.WaitGroup) error {
@@ -130,15 +129,7 @@ func (r *reading) merge(ctx context.Context, each func(*collector.Batch) error) 
 }
 
 func (r *reading) skip(partition int, offset int64, line string, cause error) {
-	if r.summary.Skipped == nil {
-		r.summary.Skipped = map[string]int64{}
-	}
-	r.summary.Skipped[cause.Error()]++
-	if len(r.summary.BadLines) < maxBadLines {
-		r.summary.BadLines = append(r.summary.BadLines, collector.BadLine{
-			Place: fmt.Sprintf("partition %d, offset %d", partition, offset), Cause: cause.Error(), Sample: collector.Sample(line),
-		})
-	}
+	r.summary.Skip(collector.BadLine{Place: fmt.Sprintf("partition %d, offset %d", partition, offset)}, line, cause)
 }
 
 func (r *reading) leaveOut(at time.Time) {
@@ -168,8 +159,7 @@ func (r *reading) summarise() (summary collector.Summary, err error) {
 	summary.Files = []collector.FileSummary{r.summary}
 
 	if forwarded > 0 {
-		warn("%d of %d requests were forwarded by private or few peers, and count against those peers; "+
-			"if they are your proxies, name them with --trusted-proxy (trusted_proxies in the config)", forwarded, r.summary.Events+r.outside)
+		warn("%s", collector.ForwardedWarning(forwarded, r.summary.Events+r.outside))
 	}
 	if r.expired > 0 {
 		warn("%d records were deleted before they could be read", r.expired)

@@ -134,7 +134,7 @@ func (b *testBroker) testUnreadable(t *testing.T) {
 	for _, n := range file.Skipped {
 		skipped += n
 	}
-	if file.Lines != 9 || skipped != 7 || len(file.BadLines) != maxBadLines ||
+	if file.Lines != 9 || skipped != 7 || len(file.BadLines) != 5 ||
 		file.BadLines[1].Place != "partition 1, offset 2" || file.BadLines[1].Cause != collector.ErrTooLong.Error() {
 		t.Errorf("got the summary %+v", file)
 	}
@@ -245,7 +245,7 @@ func (b *testBroker) testMissingTopic(t *testing.T) {
 	_, _, readErr := read(t, topic, Range{})
 	b.Topic(t, 1) // A topic that had been asked for would exist before this one.
 	for _, err := range []error{shipErr, tailErr, readErr, open(t, b.options("misspelt")).Ping(t.Context())} {
-		if !errors.Is(err, ErrNoTopic) || !strings.Contains(err.Error(), "misspelt") {
+		if !errors.Is(err, broker.ErrNoTopic) || !strings.Contains(err.Error(), "misspelt") {
 			t.Errorf("got %v, want the missing topic's name", err)
 		}
 	}

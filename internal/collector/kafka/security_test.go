@@ -21,6 +21,7 @@ import (
 
 	kafkago "github.com/segmentio/kafka-go"
 
+	"github.com/levee/levee/internal/broker"
 	"github.com/levee/levee/internal/testenv"
 )
 
@@ -151,7 +152,7 @@ func (b *testBroker) testSecurity(t *testing.T) {
 		"does not use SASL": {at(b.Addr, nil, &SASL{Mechanism: "plain", Username: "writer", Password: password}).Ping(t.Context())},
 	} {
 		for _, err := range errs {
-			if !errors.Is(err, ErrRefused) || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "horse") {
+			if !errors.Is(err, broker.ErrRefused) || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "horse") {
 				t.Errorf("got %v, want a refusal about %q without the password", err, cause)
 			}
 		}

@@ -18,14 +18,6 @@ type (
 	SASL = broker.SASL
 )
 
-// Errors that no repetition cures. Test for them with errors.Is.
-var (
-	// ErrNoTopic says that the topic does not exist.
-	ErrNoTopic = broker.ErrNoTopic
-	// ErrRefused says that a login, a certificate or a permission is wrong or missing.
-	ErrRefused = broker.ErrRefused
-)
-
 // Topic is one topic of a cluster. It is safe for concurrent use.
 type Topic struct {
 	topic *broker.Topic

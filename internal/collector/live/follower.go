@@ -159,7 +159,8 @@ func (f *follower) readChunk(batch *Batch, cut *follower) error {
 	data, err := readRange(f.file, start, end)
 	used := int(f.Offset - start)
 	overlap := min(len(data), len(f.head))
-	if int64(len(data)) < end-start || !f.matchesSeam(data[:used]) || start == 0 && !bytes.Equal(data[:overlap], f.head[:overlap]) {
+	anotherHead := start == 0 && !bytes.Equal(data[:overlap], f.head[:overlap])
+	if int64(len(data)) < end-start || !f.matchesSeam(data[:used]) || anotherHead {
 		f.examined = f.info.Size()
 		return err
 	}

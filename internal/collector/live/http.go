@@ -74,8 +74,7 @@ func refusalf(status int, format string, args ...any) *refusal {
 func NewHTTP(options HTTPOptions) (*HTTP, error) {
 	token := strings.TrimSpace(options.Token)
 	h := &HTTP{
-		meter: meter{name: "http " + options.Listen, now: time.Now}, input: options.Input,
-		token: token,
+		meter: meter{name: "http " + options.Listen, now: time.Now}, input: options.Input, token: token,
 		slots: make(chan struct{}, maxRequests), turn: make(chan struct{}, 1), turnTimeout: turnTimeout,
 	}
 	if token == "" {

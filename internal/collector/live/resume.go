@@ -110,7 +110,7 @@ func (t *Tail) continueIn(file entry, p Position) {
 		t.fail(err)
 		return
 	}
-	f.rotated = !names(p.Path, f.id())
+	f.rotated = !isNameOf(p.Path, f.id())
 	p.Cut = p.Cut || f.rotated && p.id() != f.id()
 	f.Position, f.head = p, nil
 	f.attach(file.name, f.file, f.info, t.now())

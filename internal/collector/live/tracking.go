@@ -16,8 +16,8 @@ func (t *Tail) open(name, path string) (*follower, error) {
 		return nil, fmt.Errorf("%s is not followed, because %d files are; narrow the glob", name, maxFiles)
 	}
 	f := &follower{Position: Position{Path: path}}
-	if i := slices.IndexFunc(t.followers, func(g *follower) bool { return g.Path == path }); i >= 0 {
-		f.stream = t.followers[i].stream
+	if earlier := t.find(func(g *follower) bool { return g.Path == path }); earlier != nil {
+		f.stream = earlier.stream
 	} else {
 		parser, err := collector.NewParser(t.options.Input)
 		if err != nil {
@@ -44,7 +44,7 @@ func (t *Tail) open(name, path string) (*follower, error) {
 func (t *Tail) insert(f *follower) {
 	i := slices.IndexFunc(t.followers, func(g *follower) bool {
 		return f.rotated && g.Path == f.Path && g.Offset == 0 &&
-			(f.Offset > 0 || g.info.ModTime().After(f.info.ModTime()) || names(g.Path, g.id()))
+			(f.Offset > 0 || g.info.ModTime().After(f.info.ModTime()) || isNameOf(g.Path, g.id()))
 	})
 	if i < 0 {
 		i = len(t.followers)
@@ -86,7 +86,7 @@ func (t *Tail) noteTime(info fs.FileInfo) {
 	}
 }
 
-func names(path string, id fileID) bool {
+func isNameOf(path string, id fileID) bool {
 	info, err := os.Stat(path)
 	return err == nil && idOf(info) == id
 }

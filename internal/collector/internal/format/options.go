@@ -12,16 +12,24 @@ import (
 	"github.com/levee/levee/internal/forwarded"
 )
 
-// Options has the fields of collector.Options, which documents them.
+// Options says how to read a log. The zero value detects the format and trusts nobody.
 type Options struct {
-	Format         string
-	LogFormat      string
-	JSONFields     map[string]string
-	W3CFields      []string
-	Zone           *time.Location
+	// Format is one of Names. By default each line's format is detected.
+	Format string
+	// LogFormat is an nginx log_format: the string alone, or the whole directive.
+	LogFormat string
+	// JSONFields maps event fields to dotted paths, with an optional unit: "duration": "timing.total:ms".
+	JSONFields map[string]string
+	// W3CFields is the field list of a W3C log that has no #Fields line.
+	W3CFields []string
+	// Zone applies to stamps that carry none. Nil is UTC.
+	Zone *time.Location
+	// TrustedProxies are the peers whose forwarded headers count.
 	TrustedProxies []netip.Prefix
-	TrustIdentity  bool
-	Site           string
+	// TrustIdentity sets Event.Authenticated, which no line can do.
+	TrustIdentity bool
+	// Site is the Event.Site of lines that name no host.
+	Site string
 }
 
 // New returns a parser for one stream, or an error that names every bad option.

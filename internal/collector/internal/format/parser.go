@@ -18,7 +18,7 @@ import (
 
 const bom = "\uFEFF"
 
-// Parser reads one stream.
+// Parser reads one stream, and remembers its W3C field list and unfinished fragments. It is not safe for concurrent use.
 type Parser struct {
 	// Forwarding is gathered only while no proxy is trusted.
 	Forwarding Forwarding
@@ -52,7 +52,9 @@ type Parser struct {
 	attributes []jsonscan.Hit
 }
 
-// Parse appends the events of one line.
+// Parse appends the events of one line. Blank lines, comments and fragments give no event and no error.
+// A line that holds a batch may give both: its good records, and the cause of the first bad one.
+// Errors never quote the line. The events' strings are valid UTF-8, and may share memory with line.
 func (p *Parser) Parse(line string, events []schemas.Event) ([]schemas.Event, error) {
 	if len(line) > lines.Max && len(trimEnding(line)) > lines.Max {
 		return events, ErrTooLong
@@ -233,7 +235,7 @@ func (p *Parser) finish(e *schemas.Event, k kind, err error) error {
 	return nil
 }
 
-// Format describes the latest event's format and envelopes.
+// Format describes the latest event's format and envelopes, such as "combined" or "caddy in cri". It is empty before the first.
 func (p *Parser) Format() string {
 	if p.last == none {
 		return ""
