@@ -2,6 +2,7 @@ package access
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,6 +18,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/levee/levee/internal/atomicfile"
+	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/internal/lazyregexp"
 )
 
@@ -24,7 +26,6 @@ const (
 	// AccountsFile is the file's name in the data folder.
 	AccountsFile = "accounts.json"
 
-	accountsVersion  = 1
 	maxAccounts      = 1000
 	maxAccountsBytes = 1 << 20
 	lockWait         = 5 * time.Second
@@ -130,7 +131,7 @@ func ReadAccounts(path string) (*Accounts, error) {
 func readAccounts(path string) (*Accounts, error) {
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return &Accounts{Version: accountsVersion, Users: []User{}, Tokens: []Token{}}, nil
+		return &Accounts{Version: compat.Accounts.Version(), Users: []User{}, Tokens: []Token{}}, nil
 	}
 	if err != nil {
 		return nil, err
@@ -144,11 +145,11 @@ func readAccounts(path string) (*Accounts, error) {
 		return nil, fmt.Errorf("larger than %d MiB", maxAccountsBytes>>20)
 	}
 	var accounts Accounts
-	if err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &accounts); err != nil {
+	if err := cmp.Or(compat.Accounts.CheckJSON(data), json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &accounts)); err != nil {
 		return nil, err
 	}
-	if accounts.Version != accountsVersion {
-		return nil, fmt.Errorf("it has version %d, and this levee reads version %d", accounts.Version, accountsVersion)
+	if accounts.Version < 1 {
+		return nil, fmt.Errorf("it has version %d, and this levee reads version %d", accounts.Version, compat.Accounts.Reads())
 	}
 	return &accounts, accounts.Check()
 }
@@ -176,8 +177,12 @@ func EditAccounts(ctx context.Context, path string, edit func(*Accounts) error) 
 	if err := accounts.Check(); err != nil {
 		return err
 	}
-	data, err := json.MarshalIndent(accounts, "", "  ")
+	data, err := json.Marshal(accounts)
 	if err != nil {
+		return err
+	}
+	old, _ := os.ReadFile(path) // There may be none yet.
+	if data, err = json.MarshalIndent(json.RawMessage(compat.KeepAdditions[Accounts](old, data)), "", "  "); err != nil {
 		return err
 	}
 	return atomicfile.Replace(path, append(data, '\n'), "")

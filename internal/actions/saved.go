@@ -1,12 +1,12 @@
 package actions
 
 import (
-	"encoding/gob"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/levee/levee/internal/actions/store"
+	"github.com/levee/levee/internal/loosegob"
 	"github.com/levee/levee/schemas"
 )
 
@@ -34,7 +34,7 @@ func (l *Ladder) State() store.State {
 }
 
 // Save writes all that bears on the ladder's next decision. Unlike a store, it holds just one instant.
-func (l *Ladder) Save(to *gob.Encoder) error {
+func (l *Ladder) Save(to *loosegob.Encoder) error {
 	saved := savedLadder{l.State(), map[string]savedBudget{}, l.standings.sweptAt, l.restoredUntil, l.observedUntil, l.pause}
 	for site, b := range l.budgets {
 		saved.Budgets[site] = savedBudget{b.bans, b.alerted}
@@ -43,7 +43,7 @@ func (l *Ladder) Save(to *gob.Encoder) error {
 }
 
 // Load reads what Save wrote into a new ladder.
-func (l *Ladder) Load(from *gob.Decoder) error {
+func (l *Ladder) Load(from *loosegob.Decoder) error {
 	var saved savedLadder
 	if err := from.Decode(&saved); err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -110,6 +111,10 @@ func call[T any](ctx context.Context, c *Client, method, route string, query url
 		refusal := &Error{Status: response.StatusCode}
 		if json.NewDecoder(io.LimitReader(response.Body, maxErrorBytes)).Decode(refusal) != nil || refusal.Message == "" {
 			return result, fmt.Errorf("%s answered with status %d; is it levee's admin address?", c.base, response.StatusCode)
+		}
+		misread := slices.Contains([]int{http.StatusBadRequest, http.StatusNotFound, http.StatusMethodNotAllowed}, response.StatusCode)
+		if theirs := response.Header.Get(releaseHeader); misread && theirs != "" && theirs != Version() {
+			refusal.Message += fmt.Sprintf(" (that levee is release %.60q and this command is %q; upgrade it, or use a command of its release)", theirs, Version())
 		}
 		return result, refusal
 	}

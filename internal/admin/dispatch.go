@@ -31,6 +31,7 @@ func NewAPI(backend Backend) *API {
 }
 
 func (a *API) serve(w http.ResponseWriter, r *http.Request, by access.Operator) {
+	w.Header().Set(releaseHeader, Version())
 	found, err := a.find(w, r, by)
 	if err != nil {
 		writeError(w, err)
@@ -79,3 +80,6 @@ func (a *API) find(w http.ResponseWriter, r *http.Request, by access.Operator) (
 	}
 	return found, nil
 }
+
+// releaseHeader lets a client explain why a route, parameter or key is unknown.
+const releaseHeader = "Levee-Release"

@@ -15,11 +15,13 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/levee/levee/internal/compat"
 )
 
 const (
-	// noteFile is in the data folder.
-	noteFile      = "archive.json"
+	// NoteFile is in the data folder.
+	NoteFile      = "archive.json"
 	parallelReads = 8
 )
 
@@ -56,7 +58,7 @@ func (a *Archive) catalog(ctx context.Context) (*catalog, error) {
 	}
 	c := &catalog{manifests: map[string]*manifest{}, faults: map[string]string{}}
 	if c.sizes, err = a.bucket.list(ctx); err == nil {
-		err = a.readManifests(ctx, c)
+		err = cmp.Or(checkGraves(c.sizes), a.readManifests(ctx, c))
 	}
 	if err != nil {
 		return nil, a.describe(err)
@@ -153,7 +155,7 @@ func (c *catalog) problems(span Span) []Problem {
 }
 
 func (a *Archive) readNote(ctx context.Context) ([]string, error) {
-	file, err := a.dataDir.get(ctx, noteFile)
+	file, err := a.dataDir.get(ctx, NoteFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
@@ -161,11 +163,9 @@ func (a *Archive) readNote(ctx context.Context) ([]string, error) {
 	}
 	defer file.Close()
 	var n note
-	if err = json.NewDecoder(file).Decode(&n); n.Version > version {
-		err = newer(n.Version)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s in the data folder: %w; without it, the next run writes a new one", noteFile, err)
+	err = json.NewDecoder(file).Decode(&n)
+	if err = cmp.Or(compat.Archive.Check(n.Version), err); err != nil {
+		return nil, fmt.Errorf("%s in the data folder: %w; without it, the next run writes a new one", NoteFile, err)
 	}
 	if n.Place != a.place {
 		return nil, nil
@@ -174,9 +174,9 @@ func (a *Archive) readNote(ctx context.Context) ([]string, error) {
 }
 
 func (a *Archive) writeNote(ctx context.Context, latest []string) error {
-	text, err := json.Marshal(note{version, a.place, latest})
+	text, err := json.Marshal(note{compat.Archive.Version(), a.place, latest})
 	if err != nil {
 		return err
 	}
-	return a.dataDir.put(ctx, noteFile, bytes.NewReader(text))
+	return a.dataDir.put(ctx, NoteFile, bytes.NewReader(text))
 }

@@ -3,7 +3,6 @@ package archive
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -48,10 +47,6 @@ func TestDamageIsFound(t *testing.T) {
 		"a changed count": {1, func(r *rig, name, _ string) {
 			r.change(name+manifestSuffix, func(text []byte) []byte { return bytes.Replace(text, []byte(`"rows":1`), []byte(`"rows":2`), 1) })
 		}, "changed or cut short"},
-		"a newer version": {1, func(r *rig, name, _ string) {
-			line := []byte(`{"version":2,"rows":"many"}`)
-			r.change(name+manifestSuffix, func([]byte) []byte { return fmt.Appendf(nil, "%s\n%s\n", line, mac(r.options.HashKeys[0], line)) })
-		}, "version 2"},
 		"the first gone":  {0, func(r *rig, name, _ string) { r.delete(name) }, "manifest is missing"},
 		"the second gone": {1, func(r *rig, name, _ string) { r.delete(name) }, "manifest is missing"},
 		"the last gone":   {2, func(r *rig, name, _ string) { r.delete(name) }, "manifest is missing"},

@@ -14,12 +14,11 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/levee/levee/internal/compat"
 )
 
 const (
-	// version is that of manifests, objects, tombstones, rings, and the note in the data folder.
-	version = 1
-
 	objectSuffix, manifestSuffix = ".age", ".manifest"
 	stampLayout                  = "20060102T150405Z"
 	maxManifestBytes             = 4 << 20
@@ -35,10 +34,6 @@ type damage string
 
 func (d damage) Error() string      { return string(d) }
 func (damage) Is(target error) bool { return target == ErrDamaged }
-
-func newer(have int) error {
-	return damage(fmt.Sprintf("it has version %d, and this levee reads %d; upgrade", have, version))
-}
 
 // Object is some of one day's rows.
 type Object struct {
@@ -125,10 +120,11 @@ func (a *Archive) readManifest(ctx context.Context, name string) (*manifest, err
 	if !a.authentic(line, string(given)) {
 		return nil, damage("its manifest was changed or cut short, or was written under a hash key that is neither audit.hash_key nor retired")
 	}
+	if err := compat.Archive.CheckJSON(line); err != nil {
+		return nil, fmt.Errorf("%s: %w", name+manifestSuffix, err)
+	}
 	var m manifest
 	switch err := json.Unmarshal(line, &m); {
-	case m.Version > version:
-		return nil, newer(m.Version)
 	case err != nil:
 		return nil, damage("its manifest cannot be read: " + err.Error())
 	case m.Name != name:

@@ -9,6 +9,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/levee/levee/internal/compat"
 )
 
 const maxRingBytes = 512 << 20
@@ -37,7 +39,7 @@ func (a *Archive) Request(ctx context.Context, span Span) (*Ring, error) {
 	if err != nil {
 		return nil, err
 	}
-	ring := &Ring{Version: version, Span: span}
+	ring := &Ring{Version: compat.Archive.Version(), Span: span}
 	for _, object := range c.within(span) {
 		m, err := a.readManifest(ctx, object.Name)
 		if err != nil {
@@ -57,12 +59,11 @@ func ReadRing(from io.Reader) (*Ring, error) {
 	if err != nil {
 		return nil, err
 	}
-	var head struct{ Version int }
-	if json.Unmarshal(text, &head) == nil && head.Version > version {
-		return nil, newer(head.Version)
+	if err := compat.Archive.CheckJSON(text); err != nil {
+		return nil, err
 	}
 	var ring Ring
-	if err := json.Unmarshal(text, &ring); err != nil || ring.Version != version || len(ring.Objects) == 0 {
+	if err := json.Unmarshal(text, &ring); err != nil || ring.Version < 1 || len(ring.Objects) == 0 {
 		return nil, errors.New("it is cut short, or is not from levee archive keys request or turn")
 	}
 	if err := ring.Check(); err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"filippo.io/age"
 
+	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/internal/tombstone"
 	"github.com/levee/levee/schemas"
 )
@@ -126,7 +127,7 @@ func (r *run) has(ctx context.Context, batch, day string) bool {
 func (r *run) write(ctx context.Context, batch, day string, expected int64) error {
 	now := r.now().UTC().Truncate(time.Second)
 	m := &manifest{
-		Version: version, Object: Object{Name: newName(day, now), Day: day, Written: now},
+		Version: compat.Archive.Version(), Object: Object{Name: newName(day, now), Day: day, Written: now},
 		Batch: batch, After: append([]string{}, r.catalog.latest...), RetentionSeconds: int64(r.retention / time.Second),
 	}
 	key, err := age.GenerateHybridIdentity()

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/internal/tombstone"
 	"github.com/levee/levee/schemas"
 )
@@ -37,10 +38,21 @@ func (a *Archive) graves(sizes map[string]int64) (graves []grave, problems []Pro
 			graves = append(graves, g)
 		}
 		if !g.authentic {
-			problems = append(problems, Problem{file, "this tombstone was changed, or is from a newer levee or another hash key"})
+			problems = append(problems, Problem{file, "this tombstone was changed, or is from another hash key"})
 		}
 	}
 	return graves, problems
+}
+
+// checkGraves refuses a tombstone that is too new, since a restore would bring its rows back.
+func checkGraves(sizes map[string]int64) error {
+	for file := range sizes {
+		var version int
+		if _, err := fmt.Sscanf(file, "forgotten%d_", &version); err == nil && compat.Archive.Check(version) != nil {
+			return fmt.Errorf("%.100q: %w", file, compat.Archive.Check(version))
+		}
+	}
+	return nil
 }
 
 func (a *Archive) parseGrave(file string) (g grave, readable bool) {

@@ -11,12 +11,12 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/redisconn"
 )
 
 const (
-	version                  = 1
 	orderField, circuitField = "order:", "circuit:"
 	timeout                  = time.Second
 
@@ -28,9 +28,6 @@ const (
 	// so that a probe which has begun can renew it.
 	lease, leaseMargin = 2 * time.Second, 600 * time.Millisecond
 )
-
-// ErrNewerFormat means that a later release has written to Redis. What it wrote is left as it is.
-var ErrNewerFormat = errors.New("the breakers were written by a newer levee")
 
 // State is a circuit's shared state. It converts to and from the gate's own type.
 type State struct {
@@ -76,12 +73,13 @@ func (s *Store) Exchange(ctx context.Context, now time.Time, orders *Orders) (ma
 	}
 	circuits, theirs, writes := map[string]Circuit{}, map[string]control.BreakerOrder{}, s.redis.Pipeline()
 	for field, text := range fields {
+		if err := compat.Breakers.CheckJSON([]byte(text)); err != nil {
+			return nil, s.redis.Describe(err)
+		}
 		var entry stored
 		// What levee did not write counts as absent, and so is replaced.
-		readable := json.Unmarshal([]byte(text), &entry) == nil && entry.Version == version
+		readable := json.Unmarshal([]byte(text), &entry) == nil && entry.Version > 0
 		switch name, isCircuit := strings.CutPrefix(field, circuitField); {
-		case entry.Version > version:
-			return nil, s.redis.Describe(ErrNewerFormat)
 		case !readable:
 		case entry.Order != nil && field == orderField+entry.Order.Name:
 			theirs[entry.Order.Name] = *entry.Order
@@ -95,7 +93,7 @@ func (s *Store) Exchange(ctx context.Context, now time.Time, orders *Orders) (ma
 	}
 	for _, order := range orders.All() {
 		if last := theirs[order.Name]; order.Supersedes(&last) {
-			text, err := json.Marshal(stored{Version: version, Order: &order})
+			text, err := json.Marshal(stored{Version: compat.Breakers.Version(), Order: &order})
 			if err != nil {
 				return nil, err
 			}
@@ -110,7 +108,7 @@ func (s *Store) Exchange(ctx context.Context, now time.Time, orders *Orders) (ma
 func (s *Store) Put(ctx context.Context, name string, circuit Circuit) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	text, err := json.Marshal(stored{Version: version, Circuit: &circuit})
+	text, err := json.Marshal(stored{Version: compat.Breakers.Version(), Circuit: &circuit})
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/redisconn"
 	"github.com/levee/levee/internal/testenv"
@@ -38,7 +39,7 @@ func TestRubbishIsReplacedStaleCircuitsGoAndNewerFormatsStay(t *testing.T) {
 	}
 	const newer = `{"version":2,"order":[]}`
 	s.redis.HSet(ctx, s.key, "order:a", newer)
-	if _, err := s.Exchange(ctx, now, &own); !errors.Is(err, ErrNewerFormat) || s.redis.HGet(ctx, s.key, "order:a").Val() != newer {
+	if _, err := s.Exchange(ctx, now, &own); !errors.Is(err, compat.ErrNewer) || s.redis.HGet(ctx, s.key, "order:a").Val() != newer {
 		t.Errorf("a newer format gives %v", err)
 	}
 }

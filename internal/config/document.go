@@ -11,6 +11,8 @@ import (
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/levee/levee/internal/compat"
 )
 
 const byteOrderMark = "\ufeff"
@@ -141,8 +143,8 @@ func (d *decoder) knownVersion(root *yaml.Node) bool {
 		if key.Value != "version" {
 			continue
 		}
-		if version, err := parseInteger(value.Value); err == nil && version > Default().Version {
-			d.reportAt(key.Line, "version", "this file is version %d, and this levee reads version %d; upgrade levee", version, Default().Version)
+		if version, err := parseInteger(value.Value); err == nil && version > compat.Config.Reads() {
+			d.reportAt(key.Line, "version", "this file is version %d, and this levee reads version %d; upgrade levee", version, compat.Config.Reads())
 			return false
 		}
 	}

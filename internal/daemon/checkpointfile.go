@@ -15,6 +15,7 @@ import (
 	"github.com/klauspost/compress/s2"
 
 	"github.com/levee/levee/internal/collector/live"
+	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/internal/pipeline"
 )
 
@@ -25,8 +26,7 @@ const (
 	previousFile   = "checkpoint.previous"
 	damagedFile    = "checkpoint.damaged"
 
-	checkpointMagic   = "levee checkpoint"
-	checkpointVersion = 1
+	checkpointMagic = "levee checkpoint"
 )
 
 var errDamaged = errors.New("it is cut short or damaged")
@@ -38,7 +38,7 @@ type checkpointHead struct {
 }
 
 func encodeCheckpoint(head checkpointHead, core *pipeline.Core) ([]byte, error) {
-	file := bytes.NewBuffer(append([]byte(checkpointMagic), checkpointVersion))
+	file := bytes.NewBuffer(append([]byte(checkpointMagic), byte(compat.Checkpoint.Version())))
 	stream := s2.NewWriter(file, s2.WriterConcurrency(2), s2.WriterBlockSize(256<<10))
 	err := json.NewEncoder(stream).Encode(head)
 	if err == nil {
@@ -50,17 +50,23 @@ func encodeCheckpoint(head checkpointHead, core *pipeline.Core) ([]byte, error) 
 	return binary.BigEndian.AppendUint32(file.Bytes(), crc32.ChecksumIEEE(file.Bytes())), nil
 }
 
-// checkpointStream checks the frame, and gives what it holds.
-func checkpointStream(data []byte) (*bufio.Reader, error) {
+// checkpointVersion gives 0 unless the frame is sound.
+func checkpointVersion(data []byte) int {
 	end := len(data) - crc32.Size
 	if end <= len(checkpointMagic) || !bytes.HasPrefix(data, []byte(checkpointMagic)) ||
 		binary.BigEndian.Uint32(data[end:]) != crc32.ChecksumIEEE(data[:end]) {
+		return 0
+	}
+	return int(data[len(checkpointMagic)])
+}
+
+// checkpointStream checks the frame, and gives what it holds.
+func checkpointStream(data []byte) (*bufio.Reader, error) {
+	version := checkpointVersion(data)
+	if version == 0 {
 		return nil, errDamaged
 	}
-	if version := data[len(checkpointMagic)]; version > checkpointVersion {
-		return nil, fmt.Errorf("%w: its frame is version %d, and this release reads %d", pipeline.ErrNewerCheckpoint, version, checkpointVersion)
-	}
-	return bufio.NewReader(s2.NewReader(bytes.NewReader(data[len(checkpointMagic)+1 : end]))), nil
+	return bufio.NewReader(s2.NewReader(bytes.NewReader(data[len(checkpointMagic)+1 : len(data)-crc32.Size]))), compat.Checkpoint.Check(version)
 }
 
 func decodeCheckpoint(data []byte, core *pipeline.Core) (head checkpointHead, note string, err error) {
@@ -95,8 +101,8 @@ func (d *Daemon) resume(newCore func() *pipeline.Core) (*pipeline.Core, checkpoi
 		if err == nil {
 			head, note, err = decodeCheckpoint(data, core)
 		}
-		if errors.Is(err, pipeline.ErrNewerCheckpoint) {
-			return nil, checkpointHead{}, fmt.Errorf("%s: %w; upgrade, or move it and %s away to learn anew", path, err, previousFile)
+		if errors.Is(err, compat.ErrNewer) {
+			return nil, checkpointHead{}, fmt.Errorf("%s: %w", path, err)
 		}
 		if err == nil {
 			if note != "" {

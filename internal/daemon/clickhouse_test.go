@@ -61,7 +61,7 @@ func TestAFullSpoolLosesRowsButNoBans(t *testing.T) {
 	server.Stop()
 	r := newRig(t, withClickHouse(server, "enforce: ban"))
 	check(t, os.Mkdir(r.path("data", spoolFolder), 0o700))
-	check(t, os.WriteFile(r.path("data", spoolFolder, "0000000000000001.rows"), fullSegment(), 0o600))
+	check(t, os.WriteFile(r.path("data", spoolFolder, "0000000000000001.v1.rows"), fullSegment(), 0o600))
 	r.start().order(admin.Ban, bystander, "1h")
 	r.until("the policy and the ban have overflowed", func() bool { return r.status().ClickHouse.Overflowed >= 2 })
 	state, err := r.daemon.folder.store.Load(t.Context(), r.now())

@@ -77,6 +77,9 @@ func openFolder(settings *config.Config, borrowsKey bool, log *slog.Logger) (*fo
 	if err := f.takeLock(); err != nil {
 		return nil, err
 	}
+	if err := checkFolderVersions(path); err != nil {
+		return nil, errors.Join(err, f.lock.Close())
+	}
 	load := audit.LoadOrCreateKey
 	if _, missing := os.Stat(f.file(hashKeyFile)); missing != nil && borrowsKey {
 		load = func(string) ([]byte, error) { return nil, errNoSharedKey }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"slices"
@@ -16,15 +15,13 @@ import (
 	"github.com/levee/levee/enforcer"
 	"github.com/levee/levee/internal/backstage"
 	"github.com/levee/levee/internal/breakerstore"
+	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/redisconn"
 )
 
-const (
-	breakersFile    = "breakers.json"
-	breakersVersion = 1
-)
+const breakersFile = "breakers.json"
 
 type breakersRecord struct {
 	Version int                    `json:"version"`
@@ -62,11 +59,9 @@ func (d *Daemon) openBreakers(settings *config.Config) error {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
 		return err
-	case json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &record) != nil && record.Version <= breakersVersion:
+	case json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &record) != nil:
 		record.Orders = nil
 		d.log.Warn("the orders on breakers are damaged, so only those in Redis hold", "file", path)
-	case record.Version > breakersVersion:
-		return fmt.Errorf("%s was written by a newer levee: its format is %d, and this release reads %d", path, record.Version, breakersVersion)
 	}
 	for _, order := range record.Orders {
 		k.orders.Take(order)
@@ -109,10 +104,7 @@ func (k *breakerKeeper) apply() error {
 	if slices.Equal(orders, k.saved) {
 		return nil
 	}
-	data, err := json.Marshal(breakersRecord{breakersVersion, orders})
-	if err == nil {
-		err = k.folder.replace(breakersFile, append(data, '\n'), "")
-	}
+	err := saveJSON(k.folder, breakersFile, &breakersRecord{compat.Breakers.Version(), orders})
 	if k.fileErr.Store(&err); err == nil {
 		k.saved = orders
 	}

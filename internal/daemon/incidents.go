@@ -32,8 +32,7 @@ func Sender(settings *config.Config, inFleet bool, consoleURL string) notify.Sen
 // openNotifier has the journal show all outcomes to the notifier and the meters.
 func (d *Daemon) openNotifier(settings *config.Config) error {
 	if d.options.Fleet == nil {
-		saved, err := stateFile{d.folder}.Load(context.Background())
-		if err = cmp.Or(err, notify.Check(saved)); err != nil {
+		if _, err := (stateFile{d.folder}).Load(context.Background()); err != nil {
 			return fmt.Errorf("%s: %w", d.folder.file(incidentsFile), err)
 		}
 	}

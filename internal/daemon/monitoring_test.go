@@ -2,10 +2,8 @@ package daemon
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -17,7 +15,6 @@ import (
 
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/incident"
-	"github.com/levee/levee/internal/notify"
 	"github.com/levee/levee/internal/sim"
 	"github.com/levee/levee/internal/testenv"
 )
@@ -92,14 +89,6 @@ func TestScannersPageNobodyUntilTheBudgetIsUsedUp(t *testing.T) {
 		t.Fatalf("got %+v", notices)
 	}
 	wantText(t, notices[0].Data.Summary, "site default: the budget of 3 bans an hour is used up")
-	check(t, r.stop())
-
-	check(t, os.WriteFile(r.path("data", incidentsFile), []byte(`{"version": 2}`), 0o600))
-	d, err := r.open()
-	check(t, err)
-	if err := d.Run(t.Context()); !errors.Is(err, notify.ErrNewerState) {
-		t.Errorf("with a newer levee's incidents: %v", err)
-	}
 }
 
 func (r *rig) series() (names []string) {

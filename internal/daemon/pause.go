@@ -16,6 +16,7 @@ import (
 	"github.com/levee/levee/internal/actions/store/redisstore"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/backstage"
+	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/xdp"
@@ -160,7 +161,7 @@ func (p *pauser) save() error {
 	defer p.saving.Unlock()
 	stored, err := p.folder.readPause()
 	p.adopt(stored.Order)
-	own := pauseRecord{pauseVersion, *p.order.Load(), p.filters, p.kernelOwed.Load(), p.sharesRedis, p.redisPrefix}
+	own := pauseRecord{compat.Pause.Version(), *p.order.Load(), p.filters, p.kernelOwed.Load(), p.sharesRedis, p.redisPrefix}
 	if (err == nil || errors.Is(err, fs.ErrPermission)) && !own.equals(&stored) {
 		err = p.folder.writePause(&own)
 	}

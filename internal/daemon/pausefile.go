@@ -10,13 +10,13 @@ import (
 	"os"
 	"slices"
 
+	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/control"
 )
 
 const (
 	pauseFile     = "pause.json"
-	pauseVersion  = 1
 	maxPauseBytes = 64 << 10
 	// anyReader lets levee read what root has written for it. The folder keeps others out.
 	anyReader = 0o644
@@ -53,7 +53,7 @@ func (r *pauseRecord) equals(other *pauseRecord) bool {
 func (f *folder) readPause() (pauseRecord, error) {
 	file, err := os.Open(f.file(pauseFile))
 	if errors.Is(err, fs.ErrNotExist) {
-		return pauseRecord{Version: pauseVersion}, nil
+		return pauseRecord{Version: compat.Pause.Version()}, nil
 	}
 	if err != nil {
 		return pauseRecord{}, err
@@ -64,23 +64,18 @@ func (f *folder) readPause() (pauseRecord, error) {
 	if err := errors.Join(err, statErr); err != nil {
 		return pauseRecord{}, err
 	}
+	if err := compat.Pause.CheckJSON(data); err != nil {
+		return pauseRecord{}, fmt.Errorf("%s: %w", file.Name(), err)
+	}
 	var record pauseRecord
-	readable := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &record) == nil
-	switch {
-	case record.Version > pauseVersion:
-		return pauseRecord{}, fmt.Errorf("%s was written by a newer levee: its format is %d, and this release reads %d", file.Name(), record.Version, pauseVersion)
-	case !readable || record.Version != pauseVersion:
+	if json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &record) != nil || record.Version < 1 {
 		return pauseRecord{Order: control.Pause{Paused: true, At: info.ModTime().UTC(), Author: "levee", Reason: pauseFile + " was damaged."}}, nil
 	}
 	return record, nil
 }
 
 func (f *folder) writePause(record *pauseRecord) error {
-	data, err := json.Marshal(record)
-	if err == nil {
-		err = f.replace(pauseFile, append(data, '\n'), "")
-	}
-	if err != nil || f.lock != nil {
+	if err := saveJSON(f, pauseFile, record); err != nil || f.lock != nil {
 		return err
 	}
 	return os.Chmod(f.file(pauseFile), anyReader)

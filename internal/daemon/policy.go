@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/levee/levee/internal/actions"
+	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/schemas"
 )
@@ -26,6 +27,7 @@ const (
 
 // policy is the settings as the audit last recorded them.
 type policy struct {
+	Version int `json:"version"`
 	// ID is that record's, and KeyID names the key of the hidden values.
 	ID     string            `json:"id"`
 	KeyID  string            `json:"key_id"`
@@ -41,7 +43,7 @@ func (f *folder) keyedID(parts ...string) string {
 
 func (f *folder) policyOf(settings *config.Config) policy {
 	hide := func(key, value string) string { return hiddenMark + f.keyedID("setting", key, value) }
-	return policy{KeyID: f.keys.ID(), Values: settings.Fingerprints(hide)}
+	return policy{Version: compat.SettingsOnRecord.Version(), KeyID: f.keys.ID(), Values: settings.Fingerprints(hide)}
 }
 
 // recordPolicy enters the settings in the audit if they have changed. The occasion is "start" or "reload".
@@ -73,12 +75,9 @@ func (d *Daemon) recordPolicy(ctx context.Context, occasion string) {
 	}}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushWait)
 	defer cancel()
-	data, err := json.Marshal(next)
+	err := await(ctx, d.journal.commit(actions.Outcome{Entries: []actions.Entry{entry}}))
 	if err == nil {
-		err = await(ctx, d.journal.commit(actions.Outcome{Entries: []actions.Entry{entry}}))
-	}
-	if err == nil {
-		err = f.replace(policyFile, data, "")
+		err = saveJSON(f, policyFile, &next)
 	}
 	if err != nil {
 		d.log.Warn("the change of policy may not be on record yet; the next start makes sure of it", "error", err)

@@ -1,8 +1,12 @@
 package daemon
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -43,6 +47,28 @@ func (q *question) changes() bool {
 	return q.Order != nil || q.Lever != nil || q.Erase != nil || q.Roll.changes()
 }
 
+// readQuestion refuses a key that it does not know, since an order might reach further without it.
+// Only the decision and the policies within one may have more.
+func readQuestion(body []byte) (q question, err error) {
+	var strict struct {
+		question
+		Order *struct {
+			command
+			Past json.RawMessage `json:"past"`
+		} `json:"order"`
+		Roll json.RawMessage `json:"roll"`
+	}
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	decoder.DisallowUnknownFields()
+	if err := cmp.Or(decoder.Decode(&strict), json.Unmarshal(body, &q)); err != nil {
+		return q, err
+	}
+	if q.Order != nil && !slices.Contains([]admin.Verb{admin.Ban, admin.Allow, admin.Unban, admin.Confirm}, q.Order.Verb) {
+		return q, fmt.Errorf("unknown order %.40q", q.Order.Verb)
+	}
+	return q, nil
+}
+
 // command is an order whose target has been looked up.
 type command struct {
 	Verb admin.Verb `json:"verb"`
@@ -73,6 +99,8 @@ type reply struct {
 	Budgets  []admin.SiteBudget `json:"budgets,omitempty"`
 	Undone   *admin.UndoReceipt `json:"undone,omitempty"`
 	Rolled   *rolled            `json:"rolled,omitempty"`
+	// Unknown says what the judge could not read of a later release's question.
+	Unknown string `json:"unknown,omitempty"`
 }
 
 // ask puts a question to the court, wherever it sits.

@@ -2,10 +2,8 @@ package daemon
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"log/slog"
 	"net/http"
 	"net/netip"
@@ -222,22 +220,6 @@ func TestLinesReadAgainDoubleNothing(t *testing.T) {
 				}
 			})
 		}
-	}
-}
-
-func TestNewerCheckpointIsRefusedAndKept(t *testing.T) {
-	r := newRig(t, "").start()
-	check(t, r.stop())
-	newer := append([]byte(checkpointMagic), checkpointVersion+1, 'x')
-	newer = binary.BigEndian.AppendUint32(newer, crc32.ChecksumIEEE(newer))
-	check(t, os.WriteFile(r.path("data", checkpointFile), newer, 0o600))
-	d, err := r.open()
-	check(t, err)
-	if err := d.Run(t.Context()); !errors.Is(err, pipeline.ErrNewerCheckpoint) {
-		t.Errorf("got %v", err)
-	}
-	if kept, err := os.ReadFile(r.path("data", checkpointFile)); err != nil || !slices.Equal(kept, newer) {
-		t.Errorf("the file was changed: %v", err)
 	}
 }
 

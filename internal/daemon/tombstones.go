@@ -14,13 +14,13 @@ import (
 
 	"github.com/levee/levee/internal/actions/audit"
 	"github.com/levee/levee/internal/archive"
+	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/tombstone"
 )
 
 const (
-	tombstonesFile    = "forgotten.json"
-	tombstonesVersion = 1
+	tombstonesFile = "forgotten.json"
 	// A tombstone lasts at least minStoneLife, since the gateway's old logs may be read again.
 	minStoneLife = 365 * 24 * time.Hour
 	syncEvery    = time.Minute
@@ -66,10 +66,10 @@ func readStones(dataDir string) (saved savedStones, err error) {
 	} else if err != nil {
 		return saved, err
 	}
-	switch err := json.Unmarshal(text, &saved); {
-	case saved.Version > tombstonesVersion:
-		return saved, fmt.Errorf("%s has version %d, and this levee reads %d; upgrade", path, saved.Version, tombstonesVersion)
-	case err != nil:
+	if err := compat.Tombstones.CheckJSON(text); err != nil {
+		return saved, fmt.Errorf("%s: %w", path, err)
+	}
+	if err := json.Unmarshal(text, &saved); err != nil {
 		return saved, fmt.Errorf("%s is damaged (%w); restore it, or move it away and forget those subjects again", path, err)
 	}
 	return saved, nil
@@ -107,11 +107,7 @@ func (f *folder) settleStones(erased tombstone.Stones) error {
 	if len(stones) == 0 {
 		return f.remove(tombstonesFile)
 	}
-	text, err := json.Marshal(savedStones{tombstonesVersion, stones, stones.Beyond(g.erased)})
-	if err == nil {
-		err = f.replace(tombstonesFile, text, "")
-	}
-	if err != nil {
+	if err := saveJSON(f, tombstonesFile, &savedStones{compat.Tombstones.Version(), stones, stones.Beyond(g.erased)}); err != nil {
 		return fmt.Errorf("save the tombstone: %w", err)
 	}
 	if f.spool != nil && len(stones.Beyond(g.sifted)) > 0 {

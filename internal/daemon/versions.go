@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"net/netip"
 	"os"
@@ -80,8 +79,6 @@ func (d *Daemon) recallVersions(ranges *crawlers.Ranges) error {
 		err = errors.Join(v.kept.Book.Check(), v.kept.Bulletin.Check())
 	}
 	switch {
-	case errors.Is(err, rollout.ErrNewerFormat):
-		return fmt.Errorf("%s: %w; upgrade, or move it away", path, err)
 	case err != nil:
 		v.kept = keptVersions{}
 		d.log.Warn("the policy's versions cannot be read and are set aside; those of the checkpoint or the fleet serve",
@@ -157,10 +154,7 @@ func (d *Daemon) applyVersions() {
 }
 
 func (d *Daemon) saveVersions() {
-	data, err := rollout.Encode(&d.versions.kept)
-	if err == nil {
-		err = d.folder.replace(versionsFile, data, "")
-	}
+	err := saveJSON(d.folder, versionsFile, rollout.Frame(d.versions.kept))
 	d.versions.unsaved.Store(&err)
 }
 

@@ -88,12 +88,6 @@ func TestAFilesEditsCountAndNothingElseUndoesAPolicy(t *testing.T) {
 	if strings.Contains(rows, "192.0.2.7") {
 		t.Errorf("the audit holds an address:\n%s", rows)
 	}
-
-	check(t, r.stop())
-	check(t, os.WriteFile(r.path("data", versionsFile), []byte(`{"Format": 2}`), 0o600))
-	d, err := r.open()
-	check(t, err)
-	wantText(t, fmt.Sprint(d.Run(t.Context())), versionsFile, "newer levee")
 }
 
 func TestBadOrdersOnThePolicyChangeNothing(t *testing.T) {

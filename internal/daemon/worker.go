@@ -121,7 +121,10 @@ func (d *Daemon) askFleet(ctx context.Context, q *question) (answer reply, err e
 		return reply{}, admin.Errorf(http.StatusServiceUnavailable,
 			"the answer is over %d MiB; ask the worker that is the judge, which levee status names", fleet.MaxAnswerBytes>>20)
 	}
-	err = json.Unmarshal(body, &answer)
+	if err = json.Unmarshal(body, &answer); answer.Unknown != "" {
+		return reply{}, admin.Errorf(http.StatusServiceUnavailable,
+			"the fleet's judge runs an earlier release, which cannot do this (%s); nothing has changed, so ask again once all workers are upgraded", answer.Unknown)
+	}
 	return answer, err
 }
 
@@ -219,9 +222,11 @@ func (c *clerk) Barrier() func(context.Context) error {
 }
 
 func (c *clerk) Answer(_ context.Context, court *pipeline.FleetCourt, body []byte, at time.Time) func(context.Context) []byte {
-	var q question
-	// A later release's question is answered with nothing.
-	_ = json.Unmarshal(body, &q)
+	q, err := readQuestion(body)
+	if err != nil {
+		refusal, _ := json.Marshal(reply{Unknown: err.Error()}) // A text cannot fail.
+		return func(context.Context) []byte { return refusal }
+	}
 	finish := c.d.answer(court.Court, func() actions.Outcome {
 		outcome := court.Take()
 		c.d.enter(&outcome)

@@ -34,6 +34,8 @@ type fitted struct {
 	spreads   []spread
 	version   int
 	trainedAt int64
+	// centre is typical as the forest sees it.
+	centre []float32
 }
 
 // Clients is the number of clients that the forest was trained on, or 0 without one.
@@ -41,7 +43,22 @@ func (m *Model) Clients() int { return m.clients }
 
 func (m *Model) score(vector *measure.Vector) float64 {
 	scaled := vector.Scaled()
-	return m.forest.Score(scaled[:])
+	return m.forest.Score(m.row(&scaled))
+}
+
+// row fits a vector to a forest of another release, which has fewer features or more. It is typical in those that it lacks.
+func (m *Model) row(scaled *measure.Vector) []float32 {
+	if len(m.centre) <= len(scaled) {
+		return scaled[:len(m.centre)]
+	}
+	return append(scaled[:], m.centre[len(scaled):]...)
+}
+
+// weights gives each feature's share of a vector's score.
+func (m *Model) weights(vector *measure.Vector) [measure.NumFeatures]float64 {
+	scaled, weights := vector.Scaled(), make([]float64, max(len(m.centre), len(vector)))
+	m.forest.Attribute(m.row(&scaled), weights)
+	return [measure.NumFeatures]float64(weights)
 }
 
 // standsOut reports whether the harmful feature is itself unusual here. Without this, a client that is odd
@@ -77,7 +94,8 @@ func (m *fitted) fit(vectors []measure.Vector, seed uint64) error {
 		m.typical[feature], m.common[feature], m.high[feature] = quantile(column, 0.5), quantile(column, 0.95), quantile(column, 0.99)
 		m.spreads = append(m.spreads, spreadOf(column))
 	}
-	m.spreads = append(m.spreads, spreadOf(scores))
+	centre := m.typical.Scaled()
+	m.spreads, m.centre = append(m.spreads, spreadOf(scores)), centre[:]
 	return nil
 }
 

@@ -2,12 +2,12 @@ package detector
 
 import (
 	"bytes"
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/levee/levee/detector/iforest"
+	"github.com/levee/levee/internal/loosegob"
 	"github.com/levee/levee/internal/measure"
 )
 
@@ -27,13 +27,15 @@ type savedFit struct {
 	Clients, Version      int
 	TrainedAt             int64
 	Spreads               []spread
+	// Centre has a value for each of the forest's features, whichever release trained it.
+	Centre []float32
 }
 
 func (m *fitted) saved() (saved savedFit, err error) {
 	if m.forest == nil {
 		return saved, nil
 	}
-	saved = savedFit{nil, m.threshold, m.usualScore, m.typical, m.common, m.high, m.clients, m.version, m.trainedAt, m.spreads}
+	saved = savedFit{nil, m.threshold, m.usualScore, m.typical, m.common, m.high, m.clients, m.version, m.trainedAt, m.spreads, m.centre}
 	saved.Forest, err = m.forest.MarshalBinary()
 	return saved, err
 }
@@ -44,12 +46,12 @@ func (s *savedFit) validated() (fitted, error) {
 	if s.Forest == nil {
 		return fitted{}, nil
 	}
-	m := fitted{new(iforest.Forest), s.Threshold, s.UsualScore, s.Typical, s.Common, s.High, s.Clients, s.Spreads, s.Version, s.TrainedAt}
+	m := fitted{new(iforest.Forest), s.Threshold, s.UsualScore, s.Typical, s.Common, s.High, s.Clients, s.Spreads, s.Version, s.TrainedAt, s.Centre}
 	if err := m.forest.UnmarshalBinary(s.Forest); err != nil {
 		return fitted{}, err
 	}
 	misshapen := slices.ContainsFunc(s.Spreads, func(of spread) bool { return len(of.Shares) != len(of.Edges)+1 })
-	if inRange := s.Threshold >= minAnomaly && s.Threshold <= 1; !inRange || misshapen || m.forest.Features() != int(measure.NumFeatures) {
+	if inRange := s.Threshold >= minAnomaly && s.Threshold <= 1; !inRange || misshapen || m.forest.Features() != len(s.Centre) {
 		return fitted{}, errModelMisfit
 	}
 	return m, nil
@@ -62,14 +64,14 @@ func (m *Model) Forest() ([]byte, error) {
 		return nil, err
 	}
 	var data bytes.Buffer
-	err = gob.NewEncoder(&data).Encode(&saved)
+	err = loosegob.NewEncoder(&data).Encode(&saved)
 	return data.Bytes(), err
 }
 
 // SetForest takes what Forest gave. On an error the model is unchanged.
 func (m *Model) SetForest(data []byte) error {
 	var saved savedFit
-	if err := gob.NewDecoder(bytes.NewReader(data)).Decode(&saved); err != nil {
+	if err := loosegob.NewDecoder(bytes.NewReader(data)).Decode(&saved); err != nil {
 		return err
 	}
 	fit, err := saved.validated()
@@ -80,7 +82,7 @@ func (m *Model) SetForest(data []byte) error {
 }
 
 // Save writes the judge's model and state.
-func (j *Judge) Save(to *gob.Encoder) error {
+func (j *Judge) Save(to *loosegob.Encoder) error {
 	var next fitted
 	if j.training != nil {
 		// A training that failed has no forest, and is saved as none.
@@ -104,7 +106,7 @@ func (j *Judge) Save(to *gob.Encoder) error {
 }
 
 // Load reads what Save wrote. On an error the judge is unchanged.
-func (j *Judge) Load(from *gob.Decoder) error {
+func (j *Judge) Load(from *loosegob.Decoder) error {
 	var saved savedJudge
 	if err := from.Decode(&saved); err != nil {
 		return err

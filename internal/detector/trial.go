@@ -2,10 +2,10 @@ package detector
 
 import (
 	"bytes"
-	"encoding/gob"
 	"iter"
 
 	"github.com/levee/levee/internal/config"
+	"github.com/levee/levee/internal/loosegob"
 	"github.com/levee/levee/internal/measure"
 	"github.com/levee/levee/schemas"
 )
@@ -38,11 +38,11 @@ func (j *Judge) Twin(settings config.Detectors) (*Judge, error) {
 	bare := Judge{judgeState: j.judgeState, model: Model{Habits: j.model.Habits}}
 	bare.Training = trainingSet{}
 	var data bytes.Buffer
-	if err := bare.Save(gob.NewEncoder(&data)); err != nil {
+	if err := bare.Save(loosegob.NewEncoder(&data)); err != nil {
 		return nil, err
 	}
 	twin := NewJudge(j.site, settings, j.seed)
-	return twin, twin.Load(gob.NewDecoder(&data))
+	return twin, twin.Load(loosegob.NewDecoder(&data))
 }
 
 // Accused yields the members of campaigns, each with whether it is an established visitor. In shadow there are none.

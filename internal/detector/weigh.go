@@ -25,8 +25,7 @@ func (m *Model) Weigh(vector *measure.Vector) (Weighing, bool) {
 		return Weighing{}, false
 	}
 	w := Weighing{Anomaly: m.score(vector), Threshold: m.threshold, Usual: m.usualScore, Typical: m.typical, High: m.high, Clients: m.clients}
-	scaled := vector.Scaled()
-	m.forest.Attribute(scaled[:], w.Weights[:])
+	w.Weights = m.weights(vector)
 	return w, true
 }
 
@@ -50,9 +49,7 @@ func (m *Model) reason(feature measure.Feature, vector *measure.Vector, weight f
 
 // attribute names the features that isolate a vector, the weightiest first, and the harmful one in any case.
 func (m *Model) attribute(vector *measure.Vector, harmful measure.Feature) []schemas.Reason {
-	var weights [measure.NumFeatures]float64
-	scaled := vector.Scaled()
-	m.forest.Attribute(scaled[:], weights[:])
+	weights := m.weights(vector)
 	features := make([]measure.Feature, measure.NumFeatures)
 	for f := range features {
 		features[f] = measure.Feature(f)

@@ -1,10 +1,10 @@
 package features
 
 import (
-	"encoding/gob"
 	"sync"
 
 	"github.com/levee/levee/internal/flat"
+	"github.com/levee/levee/internal/loosegob"
 	"github.com/levee/levee/internal/measure"
 )
 
@@ -24,7 +24,7 @@ type savedTable struct{ Chunks, Hand int }
 func (sh *Shard) tables() [3]*table { return [...]*table{&sh.senders, &sh.networks, &sh.identities} }
 
 // Save writes the shard's state.
-func (sh *Shard) Save(to *gob.Encoder) error {
+func (sh *Shard) Save(to *loosegob.Encoder) error {
 	saved := savedShard{Queue: sh.queue, Summaries: sh.summaries.bySite}
 	if held, _ := sh.Size(); held == 0 {
 		return to.Encode(&saved)
@@ -53,7 +53,7 @@ func (sh *Shard) Save(to *gob.Encoder) error {
 var sparseMemory = sync.Pool{New: func() any { return new([]byte) }}
 
 // Load reads what Save wrote into a new shard.
-func (sh *Shard) Load(from *gob.Decoder) error {
+func (sh *Shard) Load(from *loosegob.Decoder) error {
 	var saved savedShard
 	if err := from.Decode(&saved); err != nil {
 		return err
@@ -104,6 +104,8 @@ func (t *table) restore(saved savedTable, read func() ([]byte, error), fill func
 		t.Chunks, t.Size = append(t.Chunks, chunk), min(t.Size+count, t.limit)
 	}
 	for slot := range t.Size {
+		// A later release may have counted more.
+		t.at(slot).Touched &= 1<<measure.NumCounters - 1
 		t.index.add(t.at(slot).Key, slot, slot+1)
 	}
 	return nil

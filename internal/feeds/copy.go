@@ -9,15 +9,24 @@ import (
 	"time"
 
 	"github.com/levee/levee/internal/atomicfile"
+	"github.com/levee/levee/internal/compat"
 )
 
 // A copy on disk is a line with its label, and then the list as it came. The file's time is when it was last confirmed.
+
+type copyHead struct {
+	Version int `json:"version"`
+	*label
+}
 
 func saveCopy(path string, l *label, data []byte, confirmed time.Time) error {
 	if path == "" {
 		return nil
 	}
-	head, err := json.Marshal(l)
+	head, err := json.Marshal(copyHead{compat.FeedCopy.Version(), l})
+	if old, _ := os.ReadFile(path); err == nil { // There may be none yet.
+		err = compat.FeedCopy.CheckJSON(old)
+	}
 	if err == nil {
 		err = os.MkdirAll(filepath.Dir(path), 0o700)
 	}
@@ -51,7 +60,7 @@ func (f *Feed) recall() (wait time.Duration) {
 	head, data, _ := bytes.Cut(saved, []byte("\n"))
 	s := State{Confirmed: info.ModTime()}
 	place, source := settings.digests()
-	if json.Unmarshal(head, &s.label) != nil || s.Place != place || s.Content != digest(data) {
+	if compat.FeedCopy.CheckJSON(head) != nil || json.Unmarshal(head, &s.label) != nil || s.Place != place || s.Content != digest(data) {
 		return 0
 	}
 	if s.List, err = Parse(data, settings.Layout, now); err != nil {

@@ -10,6 +10,7 @@ import (
 
 // A batch carries events from a collector to a share: the length of its head, the head in CBOR, and then entries.
 // An entry is a moment that the clock has reached, or an event: its place, second, agent and body.
+// Entries have no room for more, so what a later release adds to events goes into the head, as a list.
 type batchHead struct {
 	Sent time.Time
 	// HistoryUntil is the second before which events are only learned from, or 0.

@@ -3,12 +3,14 @@ package fleet
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/levee/levee/internal/broker"
+	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/internal/wake"
 )
@@ -40,6 +42,8 @@ type control struct {
 	changedAt     time.Time
 	logPartitions int
 	pending       map[string]chan answer
+	// newer is the error for the latest record that was too new.
+	newer error
 }
 
 type heardPulse struct {
@@ -93,6 +97,8 @@ func (c *control) hear(record broker.Record) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch now := time.Now(); {
+	case errors.Is(err, compat.ErrNewer):
+		c.newer = err
 	case err != nil:
 	case k == kindAnswer && decoding.Unmarshal(payload, &a) == nil:
 		select {
@@ -120,6 +126,16 @@ func (c *control) hear(record broker.Record) {
 		}
 		c.w.wakeCollector()
 	}
+}
+
+// mismatch says why the group has no protocol in common with this worker.
+func (c *control) mismatch() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.newer != nil {
+		return fmt.Errorf("its other workers' records are %w", c.newer)
+	}
+	return ErrMismatch
 }
 
 func (c *control) noteJudge(word judgePulse, now time.Time) {

@@ -5,10 +5,12 @@ import (
 	"encoding/json"
 
 	"github.com/levee/levee/internal/broker"
+	"github.com/levee/levee/internal/compat"
 )
 
 // deadLetter names records in a row that hold lines which could not be read for one cause. It has none of their content.
 type deadLetter struct {
+	Version    int    `json:"version"`
 	Topic      string `json:"topic"`
 	Partition  int    `json:"partition"`
 	Offset     int64  `json:"offset"`
@@ -27,7 +29,7 @@ func addDeadLetter(letters []deadLetter, place broker.Place, offset int64, cause
 			return letters
 		}
 	}
-	return append(letters, deadLetter{place.Topic, place.Partition, offset, offset, 1, text})
+	return append(letters, deadLetter{compat.DeadLetters.Version(), place.Topic, place.Partition, offset, offset, 1, text})
 }
 
 // bury returns once the dead-letter topic has the letters.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/levee/levee/internal/broker"
-	"github.com/levee/levee/internal/pipeline"
+	"github.com/levee/levee/internal/compat"
 )
 
 const (
@@ -149,8 +149,8 @@ func (f *follower) load(ctx context.Context, mark broker.Mark) (loaded, resumed 
 			return false, false, problem
 		}
 	}
-	if errors.Is(problem, pipeline.ErrNewerCheckpoint) {
-		return false, false, fmt.Errorf("%w; upgrade this worker", problem)
+	if errors.Is(problem, compat.ErrNewer) {
+		return false, false, problem
 	}
 	if problem != nil {
 		f.w.log.Warn("a checkpoint cannot be used, so its windows and models are learned anew", "partition", f.task.place, "cause", problem)
@@ -173,6 +173,10 @@ func (f *follower) consume(ctx context.Context, got *broker.Fetched) error {
 	}
 	for _, record := range got.Records {
 		k, payload, err := f.w.framer.open(record.Value)
+		if errors.Is(err, compat.ErrNewer) {
+			// Nothing beyond it is committed, so a worker that can read it will.
+			return fmt.Errorf("offset %d: %w", record.Offset, err)
+		}
 		var busy bool
 		if err == nil {
 			busy, err = f.machine.step(record.Offset, k, payload)

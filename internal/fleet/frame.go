@@ -11,17 +11,20 @@ import (
 
 	"github.com/fxamacker/cbor/v2"
 	"github.com/klauspost/compress/s2"
+
+	"github.com/levee/levee/internal/compat"
 )
 
 // A record between workers is the version, a kind, an S2 block, and a MAC of those. The MAC keeps whoever can write
 // to the topics from giving orders, and tells this fleet's records from those made under another key or layout.
+// Every version begins and ends so, and thus nobody can pass for a newer levee.
 const (
-	wireVersion = 1
-	macBytes    = 16
+	macBytes = 16
 	// partBytes is the size from which a batch or a list of reports is cut.
 	partBytes = 512 << 10
 )
 
+// kind says what a record holds. One that a later release has added is passed over.
 type kind byte
 
 const (
@@ -60,7 +63,7 @@ func (f framer) seal(k kind, payload []byte) []byte {
 	defer frames.Put(memory)
 	longest := 2 + s2.MaxEncodedLen(len(payload))
 	*memory = slices.Grow((*memory)[:0], longest)
-	frame := append(*memory, wireVersion, byte(k))
+	frame := append(*memory, byte(compat.Fleet.Version()), byte(k))
 	frame = frame[:2+len(s2.Encode(frame[2:longest], payload))]
 	return slices.Concat(frame, f.sign(frame))
 }
@@ -68,8 +71,11 @@ func (f framer) seal(k kind, payload []byte) []byte {
 // open gives a payload that nothing else has.
 func (f framer) open(value string) (kind, []byte, error) {
 	frame, end := unsafe.Slice(unsafe.StringData(value), len(value)), len(value)-macBytes
-	if end < 2 || frame[0] != wireVersion || !hmac.Equal(frame[end:], f.sign(frame[:end])) {
+	if end < 2 || !hmac.Equal(frame[end:], f.sign(frame[:end])) {
 		return 0, nil, errForeign
+	}
+	if err := compat.Fleet.Check(int(frame[0])); err != nil {
+		return 0, nil, err
 	}
 	payload, err := s2.Decode(nil, frame[2:end])
 	return kind(frame[1]), payload, err

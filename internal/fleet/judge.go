@@ -3,7 +3,6 @@ package fleet
 import (
 	"bufio"
 	"context"
-	"encoding/gob"
 	"errors"
 	"io"
 	"slices"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/levee/levee/internal/actions"
 	"github.com/levee/levee/internal/actions/store"
+	"github.com/levee/levee/internal/loosegob"
 	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/schemas"
 )
@@ -84,7 +84,7 @@ func (j *judge) newCourt(p *policy) {
 func (j *judge) load(snapshot io.Reader, foreign bool) error {
 	from := bufio.NewReader(snapshot) // Given any other reader, each gob decoder would read ahead.
 	var p policy
-	if err := gob.NewDecoder(from).Decode(&j.judgeLedger); err != nil {
+	if err := loosegob.NewDecoder(from).Decode(&j.judgeLedger); err != nil {
 		return err
 	}
 	if err := decoding.Unmarshal(j.Policy, &p); err != nil {
@@ -125,7 +125,7 @@ func (j *judge) begin(ctx context.Context, loaded, resumed bool) error {
 }
 
 func (j *judge) save(to io.Writer) error {
-	if err := gob.NewEncoder(to).Encode(&j.judgeLedger); err != nil {
+	if err := loosegob.NewEncoder(to).Encode(&j.judgeLedger); err != nil {
 		return err
 	}
 	return j.court.Save(to)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/levee/levee/internal/broker"
+	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/internal/wake"
@@ -20,7 +21,7 @@ import (
 const joinGrace = 2 * time.Second
 
 // ErrMismatch is wrapped by the error for a worker that differs from those in its group.
-var ErrMismatch = errors.New("its other workers have another hash key, list of sites or format; " +
+var ErrMismatch = errors.New("its other workers have another hash key or list of sites, or are over one release older; " +
 	"give every worker the same audit.hash_key and sites, and stop all of them to change either")
 
 // membership is a worker's place in the group.
@@ -68,7 +69,7 @@ func (w *Worker) join() (*broker.Group, error) {
 		topics = append(topics, w.names.findings)
 	}
 	return broker.Join(w.options.Kafka, broker.GroupOptions{
-		Group: w.names.group, Topics: topics, Protocol: w.identity, Timeout: w.options.Settings.Fleet.Failover,
+		Group: w.names.group, Topics: topics, Protocol: w.protocol(), Timeout: w.options.Settings.Fleet.Failover,
 		Assign: func(candidates []broker.Candidate, places []broker.Place) map[string][]broker.Place {
 			return assign(candidates, places, w.names.findings)
 		},
@@ -80,6 +81,9 @@ func (w *Worker) join() (*broker.Group, error) {
 		},
 	})
 }
+
+// protocol is what Kafka makes a group's members agree on. A release that reads two versions offers one for each.
+func (w *Worker) protocol() string { return fmt.Sprintf("%s-v%d", w.identity, compat.Fleet.Version()) }
 
 func (w *Worker) stores() (count int) {
 	for _, url := range [...]string{w.options.Settings.Redis.URL, w.options.Settings.ClickHouse.URL} {
@@ -111,10 +115,10 @@ func (w *Worker) attend(ctx context.Context, group *broker.Group) error {
 			// They may be workers that were killed, and that the broker has yet to give up.
 			refusedSince = time.Now()
 		case time.Since(refusedSince) > w.options.Settings.Fleet.Failover+2*time.Second:
-			return fmt.Errorf("group %s refuses this worker: %w", w.names.group, ErrMismatch)
+			return fmt.Errorf("group %s refuses this worker: %w", w.names.group, w.control.mismatch())
 		}
 		if errors.Is(err, broker.ErrOtherProtocol) {
-			err = fmt.Errorf("group %s: %w", w.names.group, ErrMismatch)
+			err = fmt.Errorf("group %s: %w", w.names.group, w.control.mismatch())
 		}
 		if err != nil && failingSince.IsZero() {
 			failingSince = time.Now()
@@ -204,7 +208,14 @@ func (w *Worker) start(ctx context.Context, place broker.Place) *task {
 		defer t.cancel()
 		w.persist(ctx, what, func() error {
 			defer w.retire(t)
-			return w.work(ctx, t)
+			err := w.work(ctx, t)
+			if errors.Is(err, compat.ErrNewer) {
+				select {
+				case w.tooNew <- fmt.Errorf("%s: %w", what, err):
+				default:
+				}
+			}
+			return err
 		})
 		w.mu.Lock()
 		defer w.mu.Unlock()

@@ -3,13 +3,13 @@ package fleet
 import (
 	"bufio"
 	"context"
-	"encoding/gob"
 	"encoding/json"
 	"errors"
 	"io"
 	"iter"
 	"time"
 
+	"github.com/levee/levee/internal/loosegob"
 	"github.com/levee/levee/internal/measure"
 	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/schemas"
@@ -69,7 +69,7 @@ func (s *share) load(snapshot io.Reader, foreign bool) error {
 	}
 	s.newCore()
 	from := bufio.NewReader(snapshot) // Given any other reader, each gob decoder would read ahead.
-	if err := gob.NewDecoder(from).Decode(&s.shareLedger); err != nil {
+	if err := loosegob.NewDecoder(from).Decode(&s.shareLedger); err != nil {
 		return err
 	}
 	return s.core.Load(from)
@@ -86,7 +86,7 @@ func (s *share) begin(_ context.Context, loaded, resumed bool) error {
 }
 
 func (s *share) save(to io.Writer) error {
-	if err := gob.NewEncoder(to).Encode(&s.shareLedger); err != nil {
+	if err := loosegob.NewEncoder(to).Encode(&s.shareLedger); err != nil {
 		return err
 	}
 	return s.core.Save(to)
@@ -135,6 +135,9 @@ func (s *share) count(payload []byte) (busy bool, err error) {
 			continue
 		}
 		counted[at.source].Position, busy = at.position, true
+		if gate := &at.event.Gate; *gate != "" && !gate.Known() {
+			*gate = ""
+		}
 		if problem := s.core.Count(&at.event, at.site, at.parts, at.weight); problem != nil {
 			err = problem
 		}

@@ -14,16 +14,15 @@ import (
 	"github.com/klauspost/compress/s2"
 
 	"github.com/levee/levee/internal/broker"
-	"github.com/levee/levee/internal/pipeline"
+	"github.com/levee/levee/internal/compat"
 )
 
 // A snapshot is the state of a share or of the judge at one offset of its partition. It is an S2 stream, stored in the
 // state topic in pieces that each begin with its digest and their index. The note of the committed offset points to it,
 // so the offset and the state change in one step.
 const (
-	snapshotVersion = 1
-	digestBytes     = 16
-	pieceHeadBytes  = digestBytes + 4
+	digestBytes    = 16
+	pieceHeadBytes = digestBytes + 4
 )
 
 var errSnapshotGone = errors.New("retention has deleted it, or it is damaged")
@@ -73,7 +72,7 @@ func (w *Worker) writeSnapshot(ctx context.Context, partition, slot int, snapsho
 		sum.Write(piece[pieceHeadBytes:])
 	}
 	digest := sum.Sum(nil)[:digestBytes]
-	note := snapshotNote{Version: snapshotVersion, Fleet: w.identity, Slot: slot, Pieces: len(snapshot), Digest: hex.EncodeToString(digest)}
+	note := snapshotNote{Version: compat.Checkpoint.Version(), Fleet: w.identity, Slot: slot, Pieces: len(snapshot), Digest: hex.EncodeToString(digest)}
 	var err error
 	note.From, err = w.topics.state.OffsetAt(ctx, partition, broker.End)
 	for index := 0; index < len(snapshot) && err == nil; index++ {
@@ -85,11 +84,11 @@ func (w *Worker) writeSnapshot(ctx context.Context, partition, slot int, snapsho
 }
 
 func parseSnapshotNote(text string) (note snapshotNote, err error) {
+	if err := compat.Checkpoint.CheckJSON([]byte(text)); err != nil {
+		return note, err
+	}
 	if json.Unmarshal([]byte(text), &note) != nil || note.Pieces <= 0 {
 		return snapshotNote{}, errors.New("its offset was set by hand")
-	}
-	if note.Version > snapshotVersion {
-		return note, fmt.Errorf("%w: its format is %d, and this release reads %d", pipeline.ErrNewerCheckpoint, note.Version, snapshotVersion)
 	}
 	return note, nil
 }

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,6 +12,7 @@ import (
 	"github.com/levee/levee/internal/collector"
 	"github.com/levee/levee/internal/collector/kafka"
 	"github.com/levee/levee/internal/collector/live"
+	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/internal/wake"
 	"github.com/levee/levee/schemas"
 )
@@ -42,6 +44,7 @@ type logTopic struct {
 
 // sourceNote is kept with a log partition's committed offset.
 type sourceNote struct {
+	Version int `json:"version"`
 	// Began is when the group began to read the partition, in milliseconds.
 	Began int64 `json:"began"`
 	// History says that the lines stamped before that are only learned from.
@@ -125,13 +128,14 @@ func (r *reader) begin(ctx context.Context) (int64, error) {
 	}
 	r.log.begun = r.log.begun || err == nil
 	// A mark that a person has set has no note.
-	_ = json.Unmarshal([]byte(marks[r.partition].Note), &r.note)
-	return marks[r.partition].Offset, err
+	note := []byte(marks[r.partition].Note)
+	_ = json.Unmarshal(note, &r.note)
+	return marks[r.partition].Offset, cmp.Or(err, compat.Fleet.CheckJSON(note))
 }
 
 func (r *reader) firstMarks(ctx context.Context, newTopic bool) (map[int]broker.Mark, error) {
 	topic, since := r.log.topic, r.w.options.Since
-	note := noteText(sourceNote{Began: time.Now().UnixMilli(), History: newTopic && !since.IsZero()})
+	note := noteText(sourceNote{Version: compat.Fleet.Version(), Began: time.Now().UnixMilli(), History: newTopic && !since.IsZero()})
 	if !newTopic {
 		first, err := topic.OffsetAt(ctx, r.partition, broker.First)
 		return map[int]broker.Mark{r.partition: {Offset: first, Note: note}}, err
@@ -162,7 +166,7 @@ func (r *reader) fetch(ctx context.Context, from int64) (broker.Fetched, error) 
 	if err == nil && (next < 0 || r.lastStamp == 0) {
 		next, err = r.log.topic.OffsetAt(ctx, r.partition, broker.End)
 	}
-	r.note, r.openedAt, r.undated = sourceNote{Began: time.Now().UnixMilli()}, -1, nil
+	r.note, r.openedAt, r.undated = sourceNote{Version: compat.Fleet.Version(), Began: time.Now().UnixMilli()}, -1, nil
 	return broker.Fetched{Next: next, End: next}, err
 }
 
@@ -183,7 +187,7 @@ func (r *reader) parse(got *broker.Fetched) (next chunk, unreadable []deadLetter
 		// How many lines it held is not known, so each record counts as one.
 		records := int(batch.Records())
 		counts.lines, counts.skipped, counts.problem = counts.lines+records, counts.skipped+records, &live.Problem{Cause: batch.Cause.Error()}
-		unreadable = append(unreadable, deadLetter{r.log.Topic, r.partition, batch.First, batch.Last, records, batch.Cause.Error()})
+		unreadable = append(unreadable, deadLetter{compat.DeadLetters.Version(), r.log.Topic, r.partition, batch.First, batch.Last, records, batch.Cause.Error()})
 		r.w.noteSkipped(broker.Place{Topic: r.log.Topic, Partition: r.partition}, &batch)
 	}
 	for i := range got.Records {

@@ -55,7 +55,7 @@ type Worker struct {
 	topics   topics
 	logs     []*logTopic
 	shares   int
-	// identity digests what all workers must agree on: the formats, the hash key, the sites and the number of shares.
+	// identity digests what all workers must agree on: the hash key, the sites and the number of shares.
 	identity string
 	framer   framer
 	router   *pipeline.Router
@@ -72,6 +72,8 @@ type Worker struct {
 
 	membership
 	troubles troubles
+	// tooNew gets the error for data that only a later release can go on from.
+	tooNew chan error
 	// repeats counts the events that shares were sent again, and expired and rejected the internal records that were never used.
 	repeats, expired, rejected atomic.Int64
 	// unreadable counts the records of any topic whose batch was skipped.
@@ -98,7 +100,7 @@ func newWorker(options Options) *Worker {
 	host, _ := os.Hostname() // It only helps people tell workers apart.
 	w := &Worker{
 		options: options, log: options.Log, names: namesOf(&options.Settings.Fleet), openedAt: time.Now(), beginning: make(chan struct{}, 1),
-		name: host + "-" + strings.ToLower(rand.Text()[:4]), membership: membership{tasks: map[broker.Place]*task{}},
+		name: host + "-" + strings.ToLower(rand.Text()[:4]), membership: membership{tasks: map[broker.Place]*task{}}, tooNew: make(chan error, 1),
 	}
 	w.policy.Store(newLocalPolicy(options.Settings, options.Core.Own, options.Core.Crawlers))
 	return w
@@ -109,7 +111,7 @@ func (w *Worker) divide(shares int) {
 	settings, core := w.options.Settings, w.options.Core
 	mac := hmac.New(sha256.New, core.Secret)
 	fmt.Fprintf(mac, "fleet identity %q %d", pipeline.SiteNames(settings), shares)
-	w.shares, w.identity = shares, fmt.Sprintf("levee-%d-%x", wireVersion, mac.Sum(nil)[:8])
+	w.shares, w.identity = shares, fmt.Sprintf("levee-%x", mac.Sum(nil)[:8])
 	w.framer, w.router, w.control = newFramer(core.Secret, w.identity), pipeline.NewRouter(settings, core, shares), newControl(w)
 	if w.has(config.RoleCollector) {
 		w.collect = newCollect(w)
@@ -141,7 +143,8 @@ func (w *Worker) Configure(ctx context.Context, settings *config.Config, ranges 
 	w.withJudge(ctx, func(j *judge) { _ = j.propose(ctx) })
 }
 
-// Run works until the context ends, and then hands its partitions on. It fails only if the fleet will not have this worker.
+// Run works until the context ends, and then hands its partitions on. It fails only if the fleet will not have this worker,
+// or has data that is too new for it.
 func (w *Worker) Run(ctx context.Context) error {
 	defer w.Close()
 	// Tasks outlive the context, for their last checkpoints.
@@ -175,6 +178,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	select {
 	case <-ctx.Done():
 	case err = <-refused:
+	case err = <-w.tooNew:
 	}
 	// The worker stays a member meanwhile, or a rebalance would leave it unable to commit.
 	defer time.AfterFunc(stopPatience, abandon).Stop()

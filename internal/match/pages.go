@@ -9,18 +9,20 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"sort"
 	"sync"
+
+	"github.com/levee/levee/internal/compat"
 )
 
 // Established visitors reach enforcers as pages, each of which replaces the last with its origin and number.
 // A page is a version byte, the key's id, the origin's id, its number, and then entries in order: a visitor's
 // keyed hash, which also gives the page's number, and the second since which it is established.
 const (
-	pageVersion = 1
-	pageCount   = 1 << 13
+	pageCount = 1 << 13
 
 	keyIDAt, originAt, numberAt, pageHeadBytes = 1, 5, 9, 11
 	hashBytes, entryBytes                      = 8, 12
@@ -29,12 +31,17 @@ const (
 )
 
 // ErrBadPage refuses a page of visitors.
-var ErrBadPage = errors.New("a page of visitors is damaged, or of another version than 1")
+var ErrBadPage = errors.New("a page of visitors is damaged")
 
 // PageName is the same for the pages that replace each other. It also says whether the page holds nobody.
 func PageName(page []byte) (name string, empty bool, err error) {
+	if len(page) > 0 {
+		if err := compat.VisitorPages.Check(int(page[0])); err != nil {
+			return "", false, fmt.Errorf("%w, or %w", ErrBadPage, err)
+		}
+	}
 	entries := len(page) - pageHeadBytes
-	if entries < 0 || page[0] != pageVersion || entries%entryBytes != 0 || entries/entryBytes > maxPageEntries || numberOf(page) >= pageCount {
+	if entries < 0 || page[0] == 0 || entries%entryBytes != 0 || entries/entryBytes > maxPageEntries || numberOf(page) >= pageCount {
 		return "", false, ErrBadPage
 	}
 	return hex.EncodeToString(page[originAt:pageHeadBytes]), entries == 0, nil
@@ -156,7 +163,7 @@ func (p *Pages) rebuild(v *Visitors) {
 	}
 	for number, list := range entries {
 		slices.SortFunc(list, func(a, b [entryBytes]byte) int { return bytes.Compare(a[:], b[:]) })
-		page := append(make([]byte, 0, pageHeadBytes+len(list)*entryBytes), pageVersion)
+		page := append(make([]byte, 0, pageHeadBytes+len(list)*entryBytes), byte(compat.VisitorPages.Version()))
 		page = binary.BigEndian.AppendUint16(append(append(page, p.key.id[:]...), p.origin[:]...), uint16(number))
 		for i := range list {
 			page = append(page, list[i][:]...)

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/internal/incident"
 	"github.com/levee/levee/internal/termtext"
 )
@@ -28,12 +29,14 @@ const (
 	firingFor = 15 * time.Minute
 )
 
-// message is one thing to tell. The plain JSON shape is its Type, Time and Data.
+// message is one thing to tell. The plain JSON shape is all but its Outgrown.
 type message struct {
-	ID   string    `json:"id"`
-	Type string    `json:"type"`
-	Time time.Time `json:"timestamp"`
-	Data data      `json:"data"`
+	// Version is set only in the plain shape.
+	Version int       `json:"version,omitempty"`
+	ID      string    `json:"id"`
+	Type    string    `json:"type"`
+	Time    time.Time `json:"timestamp"`
+	Data    data      `json:"data"`
 	// Outgrown are the incident's earlier severities, each of which is another alert to an Alertmanager.
 	Outgrown []incident.Severity `json:"outgrown,omitempty"`
 }
@@ -62,7 +65,7 @@ func (m *message) body(format string, now time.Time) ([]byte, error) {
 		return json.Marshal(m.forAlertmanager(now))
 	}
 	plain := *m
-	plain.Outgrown = nil
+	plain.Version, plain.Outgrown = compat.Webhooks.Version(), nil
 	return json.Marshal(&plain)
 }
 

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/internal/incident"
 	"github.com/levee/levee/internal/testenv"
 	"github.com/levee/levee/schemas"
@@ -209,7 +210,7 @@ func TestAStateThatCannotBeKeptStopsNoMessage(t *testing.T) {
 		}
 	}
 	r.saved = []byte(`{"version": 2}`)
-	if err := r.term.Lead(t.Context(), r); !errors.Is(err, ErrNewerState) || !errors.Is(Check(r.saved), ErrNewerState) {
+	if err := r.term.Lead(t.Context(), r); !errors.Is(err, compat.ErrNewer) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -1,6 +1,7 @@
 package notify
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,19 +10,16 @@ import (
 	"slices"
 	"time"
 
+	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/internal/incident"
 )
 
 const (
-	stateVersion = 1
 	// Counts are saved every saveEvery, and anything about messages at once.
 	saveEvery = 10 * time.Second
 	// saveWait is how long sending waits for a save. Beyond it, a message that may be repeated is better than none.
 	saveWait = 2 * time.Second
 )
-
-// ErrNewerState is wrapped by the error for a state that a later release saved.
-var ErrNewerState = errors.New("the state of incidents was saved by a newer levee")
 
 // state is all that the next leader needs.
 type state struct {
@@ -31,6 +29,8 @@ type state struct {
 	// Outboxes are by webhook, and Alerted has the time of each alert's text.
 	Outboxes map[string]*outbox   `json:"outboxes"`
 	Alerted  map[string]time.Time `json:"alerted"`
+	// stored is the JSON that was last read or written.
+	stored []byte
 }
 
 // marks are the times of the latest activity counted. Lines or findings that are read again after a crash lie before them.
@@ -47,16 +47,10 @@ func (m *marks) of(a *incident.Activity) *time.Time {
 }
 
 func (s *state) read(saved []byte) error {
-	var head struct{ Version int }
-	if err := json.Unmarshal(saved, &head); err != nil {
+	if err := cmp.Or(compat.Incidents.CheckJSON(saved), json.Unmarshal(saved, s)); err != nil {
 		return err
 	}
-	if head.Version > stateVersion {
-		return fmt.Errorf("%w: it is version %d, and this release reads %d", ErrNewerState, head.Version, stateVersion)
-	}
-	if err := json.Unmarshal(saved, s); err != nil {
-		return err
-	}
+	s.stored = saved
 	for _, box := range s.Outboxes {
 		if box == nil || slices.Contains(box.Queue, nil) || slices.Contains(slices.Collect(maps.Values(box.Told)), nil) {
 			return errors.New("it has an empty entry")
@@ -65,18 +59,10 @@ func (s *state) read(saved []byte) error {
 	return nil
 }
 
-// Check says whether a saved state is one that this release must not replace.
-func Check(saved []byte) error {
-	if err := new(state).read(saved); errors.Is(err, ErrNewerState) {
-		return err
-	}
-	return nil
-}
-
 func (n *Notifier) restore(saved []byte) (s state, err error) {
 	if len(saved) > 0 {
-		if err := s.read(saved); errors.Is(err, ErrNewerState) {
-			return s, err
+		if err := s.read(saved); errors.Is(err, compat.ErrNewer) {
+			return s, fmt.Errorf("the saved incidents: %w", err)
 		} else if err != nil {
 			n.options.Log.Warn("the saved incidents cannot be read, so one that goes on is told of anew", "cause", err)
 			s = state{}
@@ -94,7 +80,7 @@ func (n *Notifier) restore(saved []byte) (s state, err error) {
 		// A restart is how a wrong URL is mended, so it ends the wait.
 		outboxes[r.Name], box.Failures, box.RetryAt = box, 0, time.Time{}
 	}
-	if s.Version, s.Outboxes = stateVersion, outboxes; s.Alerted == nil {
+	if s.Version, s.Outboxes = compat.Incidents.Version(), outboxes; s.Alerted == nil {
 		s.Alerted = map[string]time.Time{}
 	}
 	return s, nil
@@ -114,6 +100,10 @@ func (t *term) save(now time.Time) {
 		return
 	}
 	encoded, err := json.Marshal(&t.state)
+	if err == nil {
+		encoded = compat.KeepAdditions[state](t.state.stored, encoded)
+		t.state.stored = encoded
+	}
 	t.dirty, t.urgent, t.savedAt, t.saving = false, false, now, make(chan error, 1)
 	ctx, cancel := context.WithTimeout(t.attempts, saveEvery)
 	go func(result chan<- error) {

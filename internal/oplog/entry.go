@@ -9,12 +9,12 @@ import (
 	"time"
 
 	"github.com/levee/levee/internal/access"
+	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/internal/termtext"
 	"github.com/levee/levee/schemas"
 )
 
 const (
-	version = 1
 	// Retention is how long the audit keeps its copies. The file keeps everything.
 	Retention                      = 366 * 24 * time.Hour
 	maxNameBytes, maxDetailBytes   = 128, 2000
@@ -44,7 +44,7 @@ func New(at time.Time, by access.Operator, action, detail string) Entry {
 		by.Name = unsigned
 	}
 	return Entry{
-		Version: version, Time: at.UTC().Truncate(time.Millisecond), Operator: plain(by.Name, maxNameBytes), Credential: by.By,
+		Version: compat.OperatorsLog.Version(), Time: at.UTC().Truncate(time.Millisecond), Operator: plain(by.Name, maxNameBytes), Credential: by.By,
 		Action: action, Detail: plain(detail, maxDetailBytes),
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/levee/levee/internal/atomicfile"
+	"github.com/levee/levee/internal/compat"
 )
 
 const (
@@ -54,6 +55,9 @@ func appendTo(ctx context.Context, path string, entry *Entry) error {
 	if err != nil {
 		return err
 	}
+	if err := compat.OperatorsLog.Check(versionIn(tail)); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
 	var line []byte
 	if open := tail[bytes.LastIndexByte(tail, '\n')+1:]; json.Valid(open) {
 		line = []byte{'\n'}
@@ -84,6 +88,24 @@ func readTail(file *os.File, limit int64) (tail []byte, size int64, err error) {
 	start := max(info.Size()-limit, 0)
 	tail, err = io.ReadAll(io.NewSectionReader(file, start, info.Size()-start))
 	return tail, info.Size(), err
+}
+
+// Version gives the highest among the last entries of a log, or 0.
+func Version(path string) int {
+	file, err := os.Open(path)
+	if err != nil {
+		return 0
+	}
+	defer file.Close()
+	tail, _, _ := readTail(file, 2*maxLineBytes) // What was not read has no version.
+	return versionIn(tail)
+}
+
+func versionIn(lines []byte) (version int) {
+	for line := range bytes.Lines(lines) {
+		version = max(version, compat.JSONVersion(line))
+	}
+	return version
 }
 
 func parse(line []byte) (entry Entry, ok bool) {

@@ -78,7 +78,7 @@ func TestEveryKindOfTamperingShows(t *testing.T) {
 		"one forged":  {func(e []Entry) []Entry { e[1].Detail = "x"; e[1].Hash = e[1].sum(); return e }, "entry 3 in line 3", "differs from its copy"},
 		"end gone":    {func(e []Entry) []Entry { return e[:3] }, "", "ends at entry 3, but the audit has copies up to 5"},
 		"all forged":  {func(e []Entry) []Entry { return rehash(slices.Delete(e, 1, 2)) }, "", "entry 2 in line 2 of operations.log differs from its copy"},
-		"from future": {func(e []Entry) []Entry { e[4].Version = 2; return e }, "only a newer levee can check", "newer levee"},
+		"from future": {func(e []Entry) []Entry { e[4].Version = 2; return e }, "operators-log, version 2", "newer levee"},
 	} {
 		save(t, dir, c.tamper(slices.Clone(written)), "\n")
 		for _, got := range [][2]string{{problems(t, dir, nil, ""), c.alone}, {problems(t, dir, written, ""), c.witnessed}} {

@@ -14,6 +14,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/levee/levee/internal/compat"
 )
 
 const (
@@ -91,8 +93,8 @@ func (r *Report) problem(format string, args ...any) {
 // follows checks an entry, and its link to the one before.
 func (v *verifier) follows(where string, last, entry *Entry) {
 	switch {
-	case entry.Version > version:
-		v.problem("%s has version %d, which only a newer levee can check", where, entry.Version)
+	case entry.Version > compat.OperatorsLog.Reads():
+		v.problem("%s was %v", where, compat.OperatorsLog.Check(entry.Version))
 	case entry.sum() != entry.Hash:
 		v.problem("%s was changed after it was written", where)
 	case entry.Number > last.Number+1:

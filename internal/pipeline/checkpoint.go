@@ -1,27 +1,19 @@
 package pipeline
 
 import (
-	"encoding/gob"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
 
 	"github.com/levee/levee/internal/actions/store"
 	"github.com/levee/levee/internal/detector"
+	"github.com/levee/levee/internal/loosegob"
 	"github.com/levee/levee/internal/match"
 	"github.com/levee/levee/internal/rollup"
 	"github.com/levee/levee/schemas"
 )
 
-// checkpointVersion is the format of what Save writes.
-const checkpointVersion = 1
-
-// ErrNewerCheckpoint is wrapped by the error for a checkpoint that a later release wrote.
-var ErrNewerCheckpoint = errors.New("the checkpoint was written by a newer levee")
-
 type checkpointHead struct {
-	Version  int
 	Seed     uint64
 	Sites    []string
 	Rollouts savedRollouts
@@ -42,7 +34,7 @@ type savedCounter struct {
 
 // Save writes the models, baselines and windows. Decisions and strikes are the store's to keep.
 func (c *Core) Save(to io.Writer) error {
-	encoder := gob.NewEncoder(to)
+	encoder := loosegob.NewEncoder(to)
 	c.counter.handClients()
 	if err := c.saveJudges(encoder); err != nil {
 		return err
@@ -62,7 +54,7 @@ func (c *Core) Save(to io.Writer) error {
 // models and the subjects' windows start afresh. With another secret nothing carries over, since everything is
 // filed under its hashes. The note says what was lost. After an error, discard the core.
 func (c *Core) Load(from io.Reader) (note string, err error) {
-	decoder := gob.NewDecoder(from)
+	decoder := loosegob.NewDecoder(from)
 	note, err = c.loadJudges(decoder)
 	c.directShards()
 	if c.lendModels(); note != "" || err != nil {
@@ -81,12 +73,12 @@ func (c *Core) Load(from io.Reader) (note string, err error) {
 	return "", c.counter.load(decoder)
 }
 
-func (c *Court) saveJudges(encoder *gob.Encoder) error {
+func (c *Court) saveJudges(encoder *loosegob.Encoder) error {
 	rollouts, err := c.savedRollouts()
 	if err != nil {
 		return err
 	}
-	if err := encoder.Encode(checkpointHead{checkpointVersion, c.seed, SiteNames(c.settings), rollouts}); err != nil {
+	if err := encoder.Encode(checkpointHead{c.seed, SiteNames(c.settings), rollouts}); err != nil {
 		return err
 	}
 	saved := savedCourt{Visitors: c.set.Visitors, Book: c.book}
@@ -100,13 +92,10 @@ func (c *Court) saveJudges(encoder *gob.Encoder) error {
 }
 
 // loadJudges gives a note if what follows the judges is filed under keys that no longer apply.
-func (c *Court) loadJudges(decoder *gob.Decoder) (note string, err error) {
+func (c *Court) loadJudges(decoder *loosegob.Decoder) (note string, err error) {
 	var head checkpointHead
 	if err := decoder.Decode(&head); err != nil {
 		return "", fmt.Errorf("checkpoint: %w", err)
-	}
-	if head.Version > checkpointVersion {
-		return "", fmt.Errorf("%w: its format is %d, and this release reads %d", ErrNewerCheckpoint, head.Version, checkpointVersion)
 	}
 	r := &head.Rollouts
 	c.policies, c.policyOutcomes, c.modelOutcomes, c.noticed = r.Policies, r.PolicyOutcomes, r.ModelOutcomes, r.Noticed
@@ -143,7 +132,7 @@ func (c *Court) loadJudges(decoder *gob.Decoder) (note string, err error) {
 	return "", c.loadTrials(r)
 }
 
-func (c *counter) save(encoder *gob.Encoder) error {
+func (c *counter) save(encoder *loosegob.Encoder) error {
 	saved := savedCounter{Busy: c.busy, Sheet: c.sheet}
 	for i := range c.shards {
 		saved.Examples[i] = c.shards[i].examples
@@ -155,7 +144,7 @@ func (c *counter) save(encoder *gob.Encoder) error {
 	return err
 }
 
-func (c *counter) load(decoder *gob.Decoder) error {
+func (c *counter) load(decoder *loosegob.Decoder) error {
 	var saved savedCounter
 	err := decoder.Decode(&saved)
 	c.busy, c.sheet = saved.Busy, saved.Sheet

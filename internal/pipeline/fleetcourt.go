@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"cmp"
-	"encoding/gob"
 	"fmt"
 	"io"
 	"maps"
@@ -13,6 +12,7 @@ import (
 	"github.com/levee/levee/internal/actions"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/crawlers"
+	"github.com/levee/levee/internal/loosegob"
 	"github.com/levee/levee/internal/match"
 	"github.com/levee/levee/internal/rollup"
 )
@@ -275,7 +275,7 @@ type savedDocket struct {
 
 // Save writes all that the court holds. Its outcome and its advice must have been taken.
 func (f *FleetCourt) Save(to io.Writer) error {
-	encoder := gob.NewEncoder(to)
+	encoder := loosegob.NewEncoder(to)
 	if err := f.ladder.Save(encoder); err != nil {
 		return err
 	}
@@ -288,7 +288,7 @@ func (f *FleetCourt) Save(to io.Writer) error {
 // Load reads what Save wrote into a new court. Decisions and strikes always carry over, and the rest as for a [Core].
 // After an error, discard the court.
 func (f *FleetCourt) Load(from io.Reader) (note string, err error) {
-	decoder := gob.NewDecoder(from)
+	decoder := loosegob.NewDecoder(from)
 	if err := f.ladder.Load(decoder); err != nil {
 		return "", fmt.Errorf("checkpoint: %w", err)
 	}

@@ -63,30 +63,38 @@ func packPresent[T integer | float32 | float64](p *packer, numbers []T) (present
 			present |= 1 << i
 		}
 	}
-	if packNumber(p, &present); present>>len(numbers) != 0 {
-		p.fail()
-		return 0
-	}
+	packNumber(p, &present)
 	return present
+}
+
+// element gives a spare one for a counter or feature that only a later release has.
+func element[T any](list []T, index int, spare *T) *T {
+	if index < len(list) {
+		return &list[index]
+	}
+	return spare
 }
 
 // packCounts is for up to 64 numbers, most of which are zero.
 func packCounts[T integer](p *packer, counts []T) {
+	var spare T
 	for present := packPresent(p, counts); present != 0; present &= present - 1 {
-		packNumber(p, &counts[bits.TrailingZeros64(present)])
+		packNumber(p, element(counts, bits.TrailingZeros64(present), &spare))
 	}
 }
 
 // vector is for up to 64 numbers, like [packer.point].
 func (p *packer) vector(values []float32) {
+	var spare float32
 	for present := packPresent(p, values); present != 0; present &= present - 1 {
-		p.floats(&values[bits.TrailingZeros64(present)])
+		p.floats(element(values, bits.TrailingZeros64(present), &spare))
 	}
 }
 
 func (p *packer) point(values []float64) {
+	var spare float64
 	for present := packPresent(p, values); present != 0; present &= present - 1 {
-		value := &values[bits.TrailingZeros64(present)]
+		value := element(values, bits.TrailingZeros64(present), &spare)
 		stored := math.Float64bits(*value)
 		p.hash(&stored)
 		*value = math.Float64frombits(stored)

@@ -10,14 +10,10 @@ import (
 	"github.com/levee/levee/schemas"
 )
 
-// packingVersion begins a report's lists. Items are their fields in a fixed order, since the names would cost the one
-// judge most of its time. A new field needs a place below, and once a release has these layouts, a new version.
-const packingVersion = 1
-
 // maxSampleText keeps a part of a handover below a megabyte.
 const maxSampleText = 1024
 
-var errBadPacking = errors.New("a report's lists are cut short, malformed or of another release")
+var errBadPacking = errors.New("a report's lists are cut short or malformed")
 
 // pack moves the report's long lists to the end of some memory, and gives that.
 func (r *Report) pack(memory []byte) []byte {
@@ -34,17 +30,15 @@ func (r *Report) unpack() error {
 	}
 	p := packer{data: r.Lists, reading: true}
 	r.Lists = nil
-	if p.report(r); p.failed || len(p.data) > 0 {
+	if p.report(r); p.failed {
 		return errBadPacking
 	}
 	return nil
 }
 
+// report packs items as their fields in a fixed order, since the names would cost the one judge most of its time.
+// Those orders are frozen. A new field or list goes after all that is here, where an earlier release passes over it.
 func (p *packer) report(r *Report) {
-	version := packingVersion
-	if packNumber(p, &version); version != packingVersion {
-		p.fail()
-	}
 	if r.Census != nil {
 		packList(p, &r.Census.Sightings, (*packer).sighting)
 	}

@@ -6,7 +6,6 @@ import (
 	"math/rand"
 	"net/netip"
 	"reflect"
-	"slices"
 	"testing"
 	"testing/quick"
 
@@ -101,9 +100,9 @@ func TestPackingKeepsEveryField(t *testing.T) {
 	}
 }
 
-func TestListsCutShortOrOfAnotherReleaseAreRefused(t *testing.T) {
+func TestListsCutShortAreRefused(t *testing.T) {
 	whole := new(randomReport(1)).pack(nil)
-	bad := [][]byte{slices.Concat([]byte{packingVersion + 1}, whole[1:])}
+	var bad [][]byte
 	for length := 1; length < len(whole); length++ {
 		bad = append(bad, whole[:length])
 	}

@@ -2,9 +2,7 @@ package pipeline
 
 import (
 	"bytes"
-	"encoding/gob"
 	"encoding/json"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -215,13 +213,6 @@ func TestLoadRefusesWhatItCannotTrust(t *testing.T) {
 	damaged[bytes.Index(saved, []byte("IFOR"))+1000] ^= 1
 	if _, err := newTrial().Load(bytes.NewReader(damaged)); err == nil || !strings.Contains(err.Error(), "model of site default") {
 		t.Errorf("a damaged forest: %v", err)
-	}
-	var newer bytes.Buffer
-	if err := gob.NewEncoder(&newer).Encode(checkpointHead{Version: checkpointVersion + 1}); err != nil {
-		t.Fatal(err)
-	}
-	if _, err := newTrial().Load(&newer); !errors.Is(err, ErrNewerCheckpoint) {
-		t.Errorf("a newer format: %v", err)
 	}
 
 	moreSites := newTrial(func(c *config.Config) { c.Sites = []config.Site{{Name: "shop"}} })

@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"bytes"
-	"encoding/gob"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"github.com/levee/levee/internal/actions"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/detector"
+	"github.com/levee/levee/internal/loosegob"
 	"github.com/levee/levee/internal/match"
 	"github.com/levee/levee/internal/rollout"
 	"github.com/levee/levee/schemas"
@@ -248,7 +248,7 @@ func (c *Court) savedRollouts() (savedRollouts, error) {
 	for _, site := range c.sites {
 		var twin bytes.Buffer
 		if site.twin != nil {
-			if err := site.twin.Save(gob.NewEncoder(&twin)); err != nil {
+			if err := site.twin.Save(loosegob.NewEncoder(&twin)); err != nil {
 				return saved, err
 			}
 		}
@@ -264,7 +264,7 @@ func (c *Court) loadTrials(saved *savedRollouts) error {
 		site := c.sites[i]
 		if site.modelTrial, site.lastModelTrial = from.ModelTrial, from.LastModelTrial; len(from.Twin) > 0 {
 			site.twin = detector.NewJudge(site.name, c.settings.Detectors, c.seed)
-			if err := site.twin.Load(gob.NewDecoder(bytes.NewReader(from.Twin))); err != nil {
+			if err := site.twin.Load(loosegob.NewDecoder(bytes.NewReader(from.Twin))); err != nil {
 				return fmt.Errorf("checkpoint: %w", err)
 			}
 		}

@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +11,7 @@ import (
 	"github.com/levee/levee/internal/crawlers"
 	"github.com/levee/levee/internal/detector"
 	"github.com/levee/levee/internal/features"
+	"github.com/levee/levee/internal/loosegob"
 	"github.com/levee/levee/internal/match"
 	"github.com/levee/levee/internal/measure"
 	"github.com/levee/levee/schemas"
@@ -241,7 +241,7 @@ func (s *Share) Save(to io.Writer) error {
 			saved.Censuses = append(saved.Censuses, *census)
 		}
 	}
-	encoder := gob.NewEncoder(to)
+	encoder := loosegob.NewEncoder(to)
 	if err := encoder.Encode(&saved); err != nil {
 		return err
 	}
@@ -250,7 +250,7 @@ func (s *Share) Save(to io.Writer) error {
 
 // Load reads into a new share what one with the same secret and sites saved. After an error, discard the share.
 func (s *Share) Load(from io.Reader) error {
-	decoder := gob.NewDecoder(from)
+	decoder := loosegob.NewDecoder(from)
 	var saved savedShare
 	if err := decoder.Decode(&saved); err != nil {
 		return fmt.Errorf("checkpoint: %w", err)

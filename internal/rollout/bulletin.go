@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -8,37 +9,30 @@ import (
 	"strings"
 	"time"
 
+	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/schemas"
 )
 
-// format is the version of what [Encode] writes.
-const format = 1
-
-// ErrNewerFormat is wrapped by the error for data that a later release wrote.
-var ErrNewerFormat = errors.New("it was written by a newer levee")
-
 var errIncomplete = errors.New("part of a policy is missing")
 
-// Encode writes a value as JSON, with the version of its format.
-func Encode(value any) ([]byte, error) {
-	return json.Marshal(struct {
-		Format int
-		Value  any
-	}{format, value})
+// Framed is a value with the version of its format, as it is stored in JSON.
+type Framed[T any] struct {
+	Version int `json:"version"`
+	Value   T   `json:"value"`
 }
+
+// Frame adds this release's version.
+func Frame[T any](value T) *Framed[T] { return &Framed[T]{compat.Policy.Version(), value} }
+
+// Encode gives the JSON of a framed value.
+func Encode(value any) ([]byte, error) { return json.Marshal(Frame(value)) }
 
 // Decode reads what [Encode] wrote.
 func Decode(data []byte, into any) error {
-	var frame struct {
-		Format int
-		Value  json.RawMessage
-	}
-	if err := json.Unmarshal(data, &frame); err != nil {
+	var frame Framed[json.RawMessage]
+	if err := cmp.Or(compat.Policy.CheckJSON(data), json.Unmarshal(data, &frame)); err != nil {
 		return err
-	}
-	if frame.Format > format {
-		return fmt.Errorf("%w: its format is %d, and this release reads %d", ErrNewerFormat, frame.Format, format)
 	}
 	return json.Unmarshal(frame.Value, into)
 }

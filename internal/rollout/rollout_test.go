@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/schemas"
 )
@@ -32,7 +33,7 @@ func TestTheBookIsBoundedAndKeepsTheVersionInForce(t *testing.T) {
 }
 
 func TestANewerFormatIsRefused(t *testing.T) {
-	if err := Decode([]byte(`{"Format": 2, "Value": {}}`), new(Book)); !errors.Is(err, ErrNewerFormat) {
+	if err := Decode([]byte(`{"version": 2, "value": {}}`), new(Book)); !errors.Is(err, compat.ErrNewer) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -22,7 +22,7 @@ func OpenReadOnly(path string, schema Schema) (*sql.DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	have, err := version(context.Background(), db, schema)
+	have, err := migrated(context.Background(), db, schema)
 	if err == nil && have < len(schema.Migrations) {
 		err = errors.New("the database is from an older levee; levee run brings it up to date")
 	}

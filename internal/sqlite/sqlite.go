@@ -13,12 +13,13 @@ import (
 
 	driver "modernc.org/sqlite"
 	codes "modernc.org/sqlite/lib"
+
+	"github.com/levee/levee/internal/compat"
 )
 
-// The reasons for which [Open] refuses a file. A refused file is left as it was.
+// The reasons for which [Open] refuses a file, besides [compat.ErrNewer]. A refused file is left as it was.
 var (
 	ErrCorrupt = errors.New("the database is damaged; restore it, or move it away with its -wal file to start an empty one")
-	ErrNewer   = errors.New("the database was written by a newer levee; upgrade, or use another data folder")
 	ErrForeign = errors.New("the file is some other database")
 )
 
@@ -37,7 +38,9 @@ const (
 type Schema struct {
 	// ApplicationID tells this kind from every other.
 	ApplicationID int32
-	// Migrations are run in order, and a file's version is the number that it has had. Only ever append.
+	Format        compat.Format
+	// Migrations are run in order. Only ever append. A file's user_version is its format's, and the table
+	// migrations lists those that it has had, which may be more than this release knows.
 	Migrations []string
 }
 
@@ -121,7 +124,7 @@ func inspect(ctx context.Context, path string, schema Schema) error {
 		return err
 	}
 	defer db.Close()
-	if _, err := version(ctx, db, schema); code(err) == codes.SQLITE_READONLY_ROLLBACK {
+	if _, err := migrated(ctx, db, schema); code(err) == codes.SQLITE_READONLY_ROLLBACK {
 		return nil // A crash during creation left a journal, which only a writer can roll back.
 	} else if err != nil {
 		return err
@@ -142,34 +145,58 @@ type Querier interface {
 	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
 }
 
-func version(ctx context.Context, db Querier, schema Schema) (int, error) {
+// Version gives that of a file's format, or 0 if it cannot be read. It changes nothing.
+func Version(path string) (version int) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return 0
+	}
+	mode := readOnly
+	// A reader would leave a log and its index behind, where there were none.
+	if _, err := os.Stat(path + "-wal"); err != nil {
+		mode += "&immutable=1"
+	}
+	db, err := connect(path, mode)
+	if err != nil {
+		return 0
+	}
+	defer db.Close()
+	_ = db.QueryRowContext(context.Background(), "PRAGMA user_version").Scan(&version) // It stays 0.
+	return version
+}
+
+// migrated counts the migrations that a file has had.
+func migrated(ctx context.Context, db Querier, schema Schema) (count int, err error) {
 	const query = `SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
 		FROM pragma_application_id, pragma_user_version`
 	var application int32
-	var have, objects int
-	if err := db.QueryRowContext(ctx, query).Scan(&application, &have, &objects); err != nil {
+	var version, objects int
+	if err := db.QueryRowContext(ctx, query).Scan(&application, &version, &objects); err != nil {
 		return 0, err
 	}
 	switch {
-	case application == 0 && have == 0 && objects == 0:
+	case application == 0 && version == 0 && objects == 0:
 		return 0, nil
-	case application != schema.ApplicationID || have < 0:
+	case application != schema.ApplicationID || version < 1:
 		return 0, ErrForeign
-	case have > len(schema.Migrations):
-		return 0, fmt.Errorf("%w (its version is %d, and this levee knows %d)", ErrNewer, have, len(schema.Migrations))
 	}
-	return have, nil
+	if err = schema.Format.Check(version); err == nil {
+		err = db.QueryRowContext(ctx, "SELECT count(*) FROM migrations").Scan(&count)
+	}
+	return count, err
 }
 
 func migrate(ctx context.Context, tx *sql.Tx, schema Schema) error {
-	have, err := version(ctx, tx, schema)
+	const stamp = `; PRAGMA application_id = %d; PRAGMA user_version = %d;
+CREATE TABLE IF NOT EXISTS migrations (number INTEGER PRIMARY KEY); INSERT INTO migrations (number) VALUES (%d)`
+	have, err := migrated(ctx, tx, schema)
 	if err != nil {
 		return err
 	}
 	for ; have < len(schema.Migrations); have++ {
-		stamp := fmt.Sprintf(";PRAGMA application_id = %d; PRAGMA user_version = %d", schema.ApplicationID, have+1)
-		if _, err := tx.ExecContext(ctx, schema.Migrations[have]+stamp); err != nil {
-			return fmt.Errorf("migrate to version %d: %w", have+1, err)
+		statements := schema.Migrations[have] + fmt.Sprintf(stamp, schema.ApplicationID, schema.Format.Version(), have+1)
+		if _, err := tx.ExecContext(ctx, statements); err != nil {
+			return fmt.Errorf("migration %d: %w", have+1, err)
 		}
 	}
 	return nil

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/levee/levee/internal/compat"
 )
 
 func must(t *testing.T, err error) {
@@ -40,23 +42,24 @@ func valueAt(t *testing.T, path string, schema Schema) (value int) {
 func TestMigrationsRunOnceInOrderAndWhole(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "a.db")
 	valueAt(t, path, schemaAt(1))
-	if _, err := Open(path, schemaAt(4)); err == nil || !strings.Contains(err.Error(), "migrate to version 4") {
+	if _, err := Open(path, schemaAt(4)); err == nil || !strings.Contains(err.Error(), "migration 4") {
 		t.Fatalf("got %v, want the fourth migration's failure", err)
 	}
-	got := []int{valueAt(t, path, schemaAt(1)), valueAt(t, path, schemaAt(3)), valueAt(t, path, schemaAt(3))}
-	if want := []int{1, 20, 20}; !slices.Equal(got, want) {
+	got := []int{valueAt(t, path, schemaAt(1)), valueAt(t, path, schemaAt(3)), valueAt(t, path, schemaAt(1)), valueAt(t, path, schemaAt(3))}
+	if want := []int{1, 20, 20, 20}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
 
 func TestRefusedFilesAreLeftAlone(t *testing.T) {
+	const userVersionAt = 63
 	unchanged := func(data []byte) []byte { return data }
 	for name, test := range map[string]struct {
 		damage func([]byte) []byte
 		schema Schema
 		want   error
 	}{
-		"newer":     {unchanged, schemaAt(1), ErrNewer},
+		"newer":     {func(data []byte) []byte { data[userVersionAt] = 2; return data }, schemaAt(3), compat.ErrNewer},
 		"foreign":   {unchanged, Schema{ApplicationID: 8}, ErrForeign},
 		"one byte":  {func([]byte) []byte { return []byte("x") }, schemaAt(3), ErrCorrupt},
 		"text":      {func([]byte) []byte { return bytes.Repeat([]byte("notes\n"), 999) }, schemaAt(3), ErrCorrupt},

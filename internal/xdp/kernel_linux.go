@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 
+	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/xdp/internal/bpf"
 	"github.com/levee/levee/internal/xdp/internal/filter"
@@ -39,8 +40,19 @@ func checkInterface(name string) error {
 	return nil
 }
 
+// checkVersion looks at both kinds of filter, since either may take the other's place.
+func checkVersion(x config.XDP) error {
+	if err := compat.PacketFilter.Check(max(bpf.Version(x.PinDir, x.Interface), nft.Version(x.Interface))); err != nil {
+		return fmt.Errorf("the filter in the kernel was %w", err)
+	}
+	return nil
+}
+
 // openFastest also carries a pause over from the other kind of filter.
 func openFastest(x config.XDP, capacity filter.Capacity) (*attachment, error) {
+	if err := checkVersion(x); err != nil {
+		return nil, err
+	}
 	mode, passedOver := filter.Mode(x.Mode), error(nil)
 	a := &attachment{why: "xdp.mode asks for it"}
 	if mode != filter.NFTables {
@@ -124,6 +136,9 @@ func setPaused(x config.XDP, paused bool) (bool, error) {
 
 func inspect(x config.XDP) (state *filter.State, live [filter.NumLists]int, err error) {
 	if err := mayManage(x); err != nil {
+		return nil, live, err
+	}
+	if err := checkVersion(x); err != nil {
 		return nil, live, err
 	}
 	if state, live, err = bpf.Inspect(x.PinDir, x.Interface); state != nil {

@@ -2,11 +2,14 @@ package limit
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/internal/wake"
 )
 
@@ -65,6 +68,10 @@ type Syncer struct {
 	nextShard int
 	peers     map[uint64]peer
 	met       uint8
+
+	// newer is the error for the latest batch that was too new. mu guards both.
+	newer   error
+	newerAt time.Time
 }
 
 type peer struct {
@@ -98,7 +105,7 @@ func (y *Syncer) Run(ctx context.Context, now func() time.Time, changed func(err
 		if failing != (err != nil) && changed != nil {
 			changed(err)
 		}
-		if failing = err != nil; failing {
+		if failing = err != nil; failing && !errors.Is(err, compat.ErrNewer) {
 			wake.By(ctx, retryEvery, nil)
 			continue
 		}
@@ -119,6 +126,7 @@ func (y *Syncer) gap() time.Duration {
 }
 
 // Sync takes one turn. A batch that fails is not sent again, since it may have arrived.
+// While some gate is too new the error is [compat.ErrNewer], and the turn has worked with the others.
 func (y *Syncer) Sync(ctx context.Context, now time.Time) error {
 	y.mu.Lock()
 	defer y.mu.Unlock()
@@ -130,11 +138,16 @@ func (y *Syncer) Sync(ctx context.Context, now time.Time) error {
 		return err
 	}
 	for _, post := range posts {
-		if y.apply(post, now) != nil {
-			y.unreadable.Add(1)
+		if err := y.apply(post, now); err != nil {
+			if y.unreadable.Add(1); errors.Is(err, compat.ErrNewer) {
+				y.newer, y.newerAt = fmt.Errorf("another gate's counts are %w", err), now
+			}
 		}
 	}
-	return nil
+	if now.Sub(y.newerAt).Abs() > peerLife {
+		y.newer = nil
+	}
+	return y.newer
 }
 
 // Stats does not wait for a turn to end.
@@ -179,7 +192,7 @@ func (y *Syncer) apply(post Post, now time.Time) error {
 	y.peers[gate] = from
 	delay, gates := int64(min(max(post.Age, 0), MaxPeriod)), int32(len(y.peers)+1)
 	var r report
-	for count := 0; len(data) > 0; count++ {
+	for count := 0; hasReport(data); count++ {
 		if data, err = r.read(data); err != nil || count == maxReports {
 			return errBadBatch
 		}

@@ -4,19 +4,20 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+
+	"github.com/levee/levee/internal/compat"
 )
 
 // A batch is a version byte, the gate's id and the batch's number in 8 bytes each, and then reports.
 // A report is an id in 8 bytes, and then unsigned varints in the order of [report.append]. Times are ages, so
-// gates need not agree on the clock.
+// gates need not agree on the clock. An id of 0 ends the reports, and what a later release adds comes after it.
 const (
-	batchVersion = 2
-	headerBytes  = 17
+	headerBytes = 17
 	// ageUnit is a microsecond.
 	ageUnit = 1000
 )
 
-var errBadBatch = errors.New("the batch is damaged or of an unknown version")
+var errBadBatch = errors.New("the batch is damaged")
 
 // report is what a gate says about one key.
 type report struct {
@@ -38,11 +39,16 @@ func (r *report) hold(units uint32, age int64) {
 }
 
 func appendHeader(batch []byte, gate, number uint64) []byte {
-	return binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(append(batch, batchVersion), gate), number)
+	return binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(append(batch, byte(compat.RedisCounts.Version())), gate), number)
 }
 
 func readHeader(batch []byte) (gate, number uint64, reports []byte, err error) {
-	if len(batch) < headerBytes || batch[0] != batchVersion {
+	if len(batch) > 0 {
+		if err := compat.RedisCounts.Check(int(batch[0])); err != nil {
+			return 0, 0, nil, err
+		}
+	}
+	if len(batch) < headerBytes || batch[0] == 0 {
 		return 0, 0, nil, errBadBatch
 	}
 	return binary.LittleEndian.Uint64(batch[1:]), binary.LittleEndian.Uint64(batch[9:]), batch[headerBytes:], nil
@@ -61,6 +67,11 @@ func (r *report) append(batch []byte) []byte {
 		batch = binary.AppendUvarint(binary.AppendUvarint(batch, uint64(h.units)), uint64(h.age/ageUnit))
 	}
 	return batch
+}
+
+// hasReport says whether one comes next.
+func hasReport(data []byte) bool {
+	return len(data) > 0 && (len(data) < 8 || binary.LittleEndian.Uint64(data) != 0)
 }
 
 // read takes one report off the front.

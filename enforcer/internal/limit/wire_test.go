@@ -39,7 +39,7 @@ func FuzzBatch(f *testing.F) {
 
 func TestDamagedBatchesAreCounted(t *testing.T) {
 	good := (&report{terms: terms{id: 1, period: 1, limit: 1}}).append(appendHeader(nil, 1, 1))
-	y := NewSyncer(New(1024), fixedBoard{{}, {Batch: append([]byte{batchVersion + 1}, good[1:]...)}, {Batch: good[:len(good)-1]}})
+	y := NewSyncer(New(1024), fixedBoard{{}, {Batch: append([]byte{0}, good[1:]...)}, {Batch: good[:len(good)-1]}})
 	if err := y.Sync(t.Context(), time.Unix(1, 0)); err != nil || y.Stats().Unreadable != 3 || y.Stats().Heard != 0 {
 		t.Errorf("got %v and %+v", err, y.Stats())
 	}

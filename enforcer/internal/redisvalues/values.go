@@ -1,10 +1,15 @@
 // Package redisvalues lets gates share short texts through Redis, each of which expires.
+// Each is stored after its version and a space. A later release may add words at its end.
 package redisvalues
 
 import (
 	"context"
+	"fmt"
+	"strconv"
+	"strings"
 	"time"
 
+	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/internal/redisconn"
 )
 
@@ -33,7 +38,13 @@ func (v *Values) Get(ctx context.Context, keys []string) ([]string, error) {
 		return nil, v.redis.Describe(err)
 	}
 	for i := range min(len(texts), len(found)) {
-		texts[i], _ = found[i].(string)
+		stored, _ := found[i].(string)
+		digits, text, _ := strings.Cut(stored, " ")
+		version, _ := strconv.Atoi(digits) // What levee did not write is for the caller to replace.
+		if err := compat.RedisValues.Check(version); err != nil {
+			return nil, v.redis.Describe(fmt.Errorf("%s: %w", texts[i], err))
+		}
+		texts[i] = text
 	}
 	return texts, nil
 }
@@ -46,7 +57,7 @@ func (v *Values) Put(ctx context.Context, writes []Write) error {
 		if keep := max(w.Keep, time.Second); w.Value == "" {
 			pipe.PExpire(ctx, v.redis.Key(w.Key), keep)
 		} else {
-			pipe.Set(ctx, v.redis.Key(w.Key), w.Value, keep)
+			pipe.Set(ctx, v.redis.Key(w.Key), fmt.Sprint(compat.RedisValues.Version(), " ", w.Value), keep)
 		}
 	}
 	_, err := pipe.Exec(ctx)

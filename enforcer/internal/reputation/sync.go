@@ -3,7 +3,6 @@ package reputation
 import (
 	"context"
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/levee/levee/enforcer/internal/redisvalues"
@@ -67,9 +66,9 @@ func (b *Book) Sync(ctx context.Context, s *Settings, store Store, since uint64,
 	if err != nil {
 		return err
 	}
-	began, err := strconv.ParseUint(texts[0], 10, 32)
-	if err == nil && uint32(began) < b.since.Load() {
-		b.since.Store(uint32(began))
+	var began uint32
+	if _, err = fmt.Sscan(texts[0], &began); err == nil && began < b.since.Load() {
+		b.since.Store(began)
 	}
 	if err != nil || b.sinceKept != now {
 		b.sinceKept = now

@@ -17,10 +17,10 @@ import (
 
 	"github.com/levee/levee/internal/collector"
 	"github.com/levee/levee/internal/collector/live"
+	"github.com/levee/levee/internal/compat"
 )
 
 const (
-	stateVersion = 1
 	// checkPeriod is how often a tail that has nothing to send is asked for its troubles.
 	checkPeriod = time.Second
 )
@@ -165,15 +165,17 @@ func lockState(file, path string) (*flock.Flock, error) {
 }
 
 func loadState(file string) (*tailState, error) {
-	state := &tailState{Version: stateVersion}
+	state := &tailState{Version: compat.ShipPosition.Version()}
 	data, err := os.ReadFile(file)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return state, nil
 	case err != nil:
 		return nil, err
-	case json.Unmarshal(data, state) != nil || state.Version != stateVersion || state.Positions == nil || slices.Contains(state.Held, nil):
-		return nil, fmt.Errorf("the position in %s is damaged or from a newer levee; delete that file to start afresh", file)
+	case compat.ShipPosition.CheckJSON(data) != nil:
+		return nil, fmt.Errorf("%s: %w", file, compat.ShipPosition.CheckJSON(data))
+	case json.Unmarshal(data, state) != nil || state.Positions == nil || slices.Contains(state.Held, nil):
+		return nil, fmt.Errorf("the position in %s is damaged; delete that file to start afresh", file)
 	}
 	return state, nil
 }

@@ -62,7 +62,7 @@ func (d *database) session(ctx context.Context, work func(context.Context, click
 		return err
 	}
 	defer conn.Close()
-	if !d.keepSchema && !d.prepared.Load() {
+	if !d.prepared.Load() {
 		if err := d.prepare(ctx, conn); err != nil {
 			return err
 		}

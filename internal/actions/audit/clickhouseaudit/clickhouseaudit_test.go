@@ -112,7 +112,7 @@ func TestOnAServer(t *testing.T) {
 	for title, test := range map[string]func(*fixture){
 		"racing workers": racingWorkers, "doubles are merged": doublesAreMerged, "late insert": lateInsert,
 		"deleted rows": deletedRows, "wild values": wildValues, "retention": retention, "retention of roll-ups": rollupRetention, "rates": rates,
-		"newer schema": newerSchema, "older schema": olderSchema, "printed schema": printedSchema, "lost database": lostDatabase, "kept sums": sumsAreKept,
+		"newer schema": newerSchema, "printed schema": printedSchema, "lost database": lostDatabase, "kept sums": sumsAreKept,
 	} {
 		t.Run(title, func(t *testing.T) { test(newFixture(t, url, name)) })
 	}
@@ -132,7 +132,7 @@ func racingWorkers(f *fixture) {
 	}
 	workers.Wait()
 	f.expect("SELECT count(), uniqExact(id) FROM $db.audit", "(300,300)")
-	f.expect("SELECT arraySort(groupUniqArray(version)) FROM $db.migrations", "[1,2,3,4,5]")
+	f.expect("SELECT arraySort(groupUniqArray((number, version))) FROM $db.migrations", "[(1,1)]")
 }
 
 // A writer died after it lost a race, and its spool delivers the rows again.
@@ -300,29 +300,14 @@ func (f *fixture) logs() *bytes.Buffer {
 func newerSchema(f *fixture) {
 	f.append()
 	f.exec("ALTER TABLE $db.audit ADD COLUMN verdict String AFTER id")
-	f.exec("INSERT INTO $db.migrations (version) SELECT 99")
+	f.exec("INSERT INTO $db.migrations (number, version) SELECT 99, 1")
 	logs := f.logs()
 	f.options.Retention = time.Hour
 	f.append(numbered(0, 2)...)
 	f.expect("SELECT count() FROM $db.audit", "2")
 	f.expect("SELECT engine_full LIKE '%604800%' FROM system.tables WHERE name = 'audit' AND database = '"+f.options.Database+"'", "1")
-	if !strings.Contains(logs.String(), "from a newer levee") {
+	if !strings.Contains(logs.String(), "a newer levee has added") {
 		f.Errorf("no warning in %q", logs)
-	}
-}
-
-func olderSchema(f *fixture) {
-	statements, err := Schema(f.options)
-	check(f.T, err)
-	for _, statement := range statements[:4] {
-		f.exec(statement)
-	}
-	f.exec("INSERT INTO $db.audit (id, kind, subject_hash) SELECT 'kept', 'decision', 'ab'")
-	logs := f.logs()
-	f.append()
-	f.expect("SELECT id FROM $db.subject_history", "kept")
-	if !strings.Contains(logs.String(), "from=1 to=5") {
-		f.Errorf("got %q", logs)
 	}
 }
 

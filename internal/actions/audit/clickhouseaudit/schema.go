@@ -8,31 +8,27 @@ import (
 	"time"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
+
+	"github.com/levee/levee/internal/compat"
 )
 
 var (
-	//go:embed migrations/1_audit.sql
-	firstTable string
-	//go:embed migrations/2_views.sql
-	reviewViews string
-	//go:embed migrations/3_rollups.sql
-	rollups string
-	//go:embed migrations/4_records.sql
-	archiveAndTombstones string
-	//go:embed migrations/5_sums.sql
-	keptSums string
+	//go:embed migrations/1_tables.sql
+	firstTables string
+	//go:embed migrations/1_views.sql
+	firstViews string
 )
 
-// migrations are in the order of their versions. A released one never changes. Each only adds, so that an
-// older levee can go on writing, and each statement is harmless when repeated, so that workers need no lock.
+// migrations are in the order of their numbers. A released one never changes. Each statement is harmless when repeated,
+// so that workers need no lock. The table migrations has each one's number, and the format's version since.
 func migrations() []string {
-	return []string{firstTable, reviewViews, rollups, archiveAndTombstones, keptSums}
+	return []string{firstTables + firstViews}
 }
 
 const (
 	createDatabase   = "CREATE DATABASE IF NOT EXISTS $db$cluster"
-	createMigrations = `CREATE TABLE IF NOT EXISTS $db.migrations$cluster (version UInt32, applied_at DateTime('UTC') DEFAULT now())
-ENGINE = $engine ORDER BY version`
+	createMigrations = `CREATE TABLE IF NOT EXISTS $db.migrations$cluster (number UInt32, version UInt32, applied_at DateTime('UTC') DEFAULT now())
+ENGINE = $engine ORDER BY number`
 )
 
 // layout is what varies between installations.
@@ -75,14 +71,14 @@ func (l layout) expand(statement string) string {
 		"$ttl", l.ttl(auditTable), "$traffic_ttl", l.ttl(trafficTable), "$vectors_ttl", l.ttl(vectorTable)).Replace(statement)
 }
 
-// upgrade gives the statements that lead on from a version.
+// upgrade gives the statements that lead on from a number of migrations.
 func (l layout) upgrade(from int) []string {
 	statements := []string{l.expand(createMigrations)}
 	for i, migration := range migrations()[from:] {
 		for statement := range strings.SplitSeq(strings.TrimSuffix(strings.TrimSpace(migration), ";"), ";\n") {
 			statements = append(statements, l.expand(strings.TrimSpace(statement)))
 		}
-		statements = append(statements, l.expand(fmt.Sprintf("INSERT INTO $db.migrations (version) SELECT %d", from+i+1)))
+		statements = append(statements, l.expand(fmt.Sprintf("INSERT INTO $db.migrations (number, version) SELECT %d, %d", from+i+1, compat.ClickHouse.Version())))
 	}
 	return statements
 }
@@ -101,28 +97,59 @@ func Schema(options Options) ([]string, error) {
 	return append(statements, tables.changeRetention(auditTable), tables.changeRetention(trafficTable), tables.changeRetention(vectorTable)), nil
 }
 
+// found is what a server has of a schema. The zero value is nothing.
+type found struct {
+	databases, tables   uint64
+	migrations, version uint32
+}
+
+func (d *database) look(ctx context.Context, conn clickhouse.Conn) (f found, err error) {
+	const look = "SELECT (SELECT count() FROM system.databases WHERE name = ?), (SELECT count() FROM system.tables WHERE database = ? AND name IN ('audit', 'migrations'))"
+	if err := conn.QueryRow(ctx, look, d.database, d.database).Scan(&f.databases, &f.tables); err != nil || f.tables < 2 {
+		return f, err
+	}
+	if err := conn.QueryRow(ctx, d.expand("SELECT max(number), max(version) FROM $db.migrations")).Scan(&f.migrations, &f.version); err != nil {
+		return f, fmt.Errorf("read the schema's version: %w", err)
+	}
+	return f, nil
+}
+
+// Version gives that of the schema on the server, or 0 if there is none yet. It changes nothing.
+func Version(ctx context.Context, options Options) (int, error) {
+	client, tables, err := options.resolve()
+	if err != nil {
+		return 0, fmt.Errorf("ClickHouse: %w", err)
+	}
+	d := &database{client: client, layout: tables}
+	d.prepared.Store(true)
+	var schema found
+	err = d.session(ctx, func(ctx context.Context, conn clickhouse.Conn) (err error) {
+		schema, err = d.look(ctx, conn)
+		return err
+	})
+	return int(schema.version), err
+}
+
 // prepare changes nothing that is up to date, so that levee can run without the right to.
 func (d *database) prepare(ctx context.Context, conn clickhouse.Conn) error {
-	var databases, tables uint64
-	const look = "SELECT (SELECT count() FROM system.databases WHERE name = ?), (SELECT count() FROM system.tables WHERE database = ? AND name IN ('audit', 'migrations'))"
-	if err := conn.QueryRow(ctx, look, d.database, d.database).Scan(&databases, &tables); err != nil {
+	schema, err := d.look(ctx, conn)
+	if err != nil {
 		return err
 	}
-	var version uint32
-	if tables == 2 {
-		if err := conn.QueryRow(ctx, d.expand("SELECT max(version) FROM $db.migrations")).Scan(&version); err != nil {
-			return fmt.Errorf("read the schema's version: %w", err)
-		}
+	if err := compat.ClickHouse.Check(int(schema.version)); err != nil {
+		return fmt.Errorf("database %s: %w", d.database, err)
 	}
-	known := len(migrations())
-	if int(version) > known {
-		d.log.Warn("the audit's schema is from a newer levee; this one goes on writing, and leaves the schema and the retention alone",
-			"version", version, "known", known)
+	have, known := int(schema.migrations), len(migrations())
+	switch {
+	case d.keepSchema:
 		return nil
-	}
-	if int(version) < known {
-		statements := d.upgrade(int(version))
-		if databases == 0 {
+	case have > known:
+		d.log.Info("a newer levee has added to the audit's schema; this one goes on writing, and leaves the schema and the retention alone",
+			"migrations", have, "known", known)
+		return nil
+	case have < known:
+		statements := d.upgrade(have)
+		if schema.databases == 0 {
 			statements = append([]string{d.expand(createDatabase)}, statements...)
 		}
 		for _, statement := range statements {
@@ -130,7 +157,7 @@ func (d *database) prepare(ctx context.Context, conn clickhouse.Conn) error {
 				return fmt.Errorf("migrate the schema (levee clickhouse schema prints it for a DBA): %w", err)
 			}
 		}
-		d.log.Info("migrated the audit's schema", "database", d.database, "from", version, "to", known)
+		d.log.Info("migrated the audit's schema", "database", d.database, "from", have, "to", known)
 	}
 	for _, of := range [...]table{auditTable, trafficTable, vectorTable} {
 		if err := d.keepRetention(ctx, conn, of); err != nil {

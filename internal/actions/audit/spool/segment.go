@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"runtime"
 	"time"
+
+	"github.com/levee/levee/internal/compat"
 )
 
 const (
@@ -81,6 +83,12 @@ func scan(path string, visit func(data []byte) error) (damaged int, err error) {
 	}
 }
 
+// Version gives that of a segment's file, or 0 for any other.
+func Version(path string) (version int) {
+	_, _ = fmt.Sscanf(filepath.Base(path), "%d.v%d", new(uint64), &version) // It stays 0.
+	return version
+}
+
 // recover takes over the segments of an earlier run. None is appended to again, so a torn tail harms no later record.
 func (q *queue) recover() error {
 	if err := os.MkdirAll(q.dir, 0o700); err != nil {
@@ -91,6 +99,9 @@ func (q *queue) recover() error {
 		return err
 	}
 	for _, entry := range entries {
+		if err := compat.Spool.Check(Version(entry.Name())); err != nil {
+			return fmt.Errorf("%s: %w", filepath.Join(q.dir, entry.Name()), err)
+		}
 		var number uint64
 		if _, err := fmt.Sscanf(entry.Name(), "%d", &number); err != nil || entry.Name() != fmt.Sprintf(q.name, number) {
 			continue

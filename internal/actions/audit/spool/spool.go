@@ -15,8 +15,8 @@ import (
 const (
 	// closeWait is how long Close waits for the last delivery. What is left goes out after the next Open.
 	closeWait = 3 * time.Second
-	// The names of the two queues' segments.
-	segmentName, rollupName = "%016d.rows", "%016d.rollup"
+	// The names of the two queues' segments, with their version. Files of other queues are left for the release that has those.
+	segmentName, rollupName = "%016d.v1.rows", "%016d.v1.rollup"
 )
 
 // Spool is an [audit.Log] whose appends wait only for the local disk. A record may be sent more than

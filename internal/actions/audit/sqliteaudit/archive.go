@@ -10,13 +10,6 @@ import (
 	"github.com/levee/levee/schemas"
 )
 
-// A row on its way to the archive bears the name of its batch, so one that arrives meanwhile is no part of it.
-const archiveColumns = `
-ALTER TABLE audit ADD COLUMN archive_batch TEXT;
-ALTER TABLE audit ADD COLUMN restored_at TEXT;
-CREATE INDEX audit_by_batch   ON audit (archive_batch, time, id, kind) WHERE archive_batch IS NOT NULL;
-CREATE INDEX audit_by_restore ON audit (restored_at) WHERE restored_at IS NOT NULL`
-
 const (
 	dueRows = "time < ?1 AND (expires IS NULL OR expires < ?1) AND restored_at IS NULL"
 	// batchRows bounds the one transaction that marks a batch.

@@ -12,11 +12,7 @@ import (
 	"github.com/levee/levee/internal/sqlite"
 )
 
-const version2 = `
-ALTER TABLE audit ADD COLUMN decision_id TEXT;
-ALTER TABLE audit ADD COLUMN requests INTEGER NOT NULL DEFAULT 0;
-ALTER TABLE audit ADD COLUMN refused INTEGER NOT NULL DEFAULT 0;
-CREATE INDEX audit_by_decision ON audit (decision_id) WHERE decision_id IS NOT NULL;
+const rollupTables = `
 CREATE TABLE traffic (
 	id             TEXT NOT NULL,
 	time           TEXT NOT NULL,

@@ -10,7 +10,8 @@ import (
 	"github.com/levee/levee/schemas"
 )
 
-const version1 = `
+// A row on its way to the archive bears the name of its batch, so one that arrives meanwhile is no part of it.
+const auditTable = `
 CREATE TABLE audit (
 	id           TEXT NOT NULL,
 	kind         TEXT NOT NULL,
@@ -44,6 +45,11 @@ CREATE TABLE audit (
 	status_5xx   INTEGER NOT NULL,
 	message_type TEXT,
 	latency_ms   REAL NOT NULL,
+	decision_id  TEXT,
+	requests     INTEGER NOT NULL,
+	refused      INTEGER NOT NULL,
+	archive_batch TEXT,
+	restored_at   TEXT,
 	PRIMARY KEY (id, kind)
 );
 CREATE INDEX audit_by_time     ON audit (time, id DESC, kind DESC);
@@ -52,7 +58,10 @@ CREATE INDEX audit_by_site     ON audit (site, time);
 CREATE INDEX audit_by_subject  ON audit (subject_hash);
 CREATE INDEX audit_by_user     ON audit (user_hash) WHERE user_hash IS NOT NULL;
 CREATE INDEX audit_by_device   ON audit (device_hash) WHERE device_hash IS NOT NULL;
-CREATE INDEX audit_by_campaign ON audit (campaign) WHERE campaign IS NOT NULL`
+CREATE INDEX audit_by_campaign ON audit (campaign) WHERE campaign IS NOT NULL;
+CREATE INDEX audit_by_decision ON audit (decision_id) WHERE decision_id IS NOT NULL;
+CREATE INDEX audit_by_batch    ON audit (archive_batch, time, id, kind) WHERE archive_batch IS NOT NULL;
+CREATE INDEX audit_by_restore  ON audit (restored_at) WHERE restored_at IS NOT NULL`
 
 // columns are in the order of toRow and fromRow.
 const columns = `id, kind, time, site, trace_id,

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/levee/levee/internal/actions/audit"
+	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/internal/sqlite"
 	"github.com/levee/levee/schemas"
 )
@@ -32,7 +33,7 @@ func Open(path string) (audit.Log, error) { return openWith(sqlite.Open, path) }
 func OpenReadOnly(path string) (audit.Log, error) { return openWith(sqlite.OpenReadOnly, path) }
 
 func openWith(open func(string, sqlite.Schema) (*sql.DB, error), path string) (audit.Log, error) {
-	schema := sqlite.Schema{ApplicationID: applicationID, Migrations: []string{version1, version2, archiveColumns}}
+	schema := sqlite.Schema{ApplicationID: applicationID, Format: compat.AuditDB, Migrations: []string{auditTable + ";" + rollupTables}}
 	db, err := open(path, schema)
 	if err != nil {
 		return nil, fmt.Errorf("audit: %w", err)

@@ -3,7 +3,6 @@ package sqliteaudit
 import (
 	"bytes"
 	"database/sql"
-	"errors"
 	"fmt"
 	"math"
 	"net/netip"
@@ -145,25 +144,6 @@ func TestManual(t *testing.T) {
 	}
 	if want := "203.0.0.0/16|flood.repeat|2|2\nshop|/a|8\n"; got.String() != want {
 		t.Errorf("the sample queries gave %q, want %q", got.String(), want)
-	}
-}
-
-func TestAFileOfTheFirstVersionKeepsItsRows(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "audit.db")
-	db, err := sqlite.Open(path, sqlite.Schema{ApplicationID: applicationID, Migrations: []string{version1}})
-	must(t, err)
-	record := audittest.Record("old", 0)
-	values, err := toRow(&record)
-	must(t, err)
-	_, err = db.ExecContext(t.Context(), insertion("audit", strings.TrimSuffix(columns, ", decision_id, requests, refused")), values[:len(values)-3]...)
-	must(t, errors.Join(err, db.Close()))
-	log, err := Open(path)
-	must(t, err)
-	defer log.Close()
-	must(t, log.AppendRollup(t.Context(), audittest.Rollup("new", 1)))
-	found, err := log.Query(t.Context(), audit.Query{})
-	if must(t, err); len(found) != 2 || found[1].Summary != record.Summary {
-		t.Errorf("got %+v", found)
 	}
 }
 

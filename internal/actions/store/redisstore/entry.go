@@ -12,6 +12,7 @@ import (
 
 	"github.com/levee/levee/internal/actions/store"
 	"github.com/levee/levee/internal/actions/store/internal/codec"
+	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/schemas"
 )
 
@@ -22,9 +23,9 @@ import (
 //	a standing: the stamps of its latest event and of its pardon, and the body
 //	visitors:   the stamp of its writing, a spare one, and a page
 //
+// A later release may add kinds, which are left to it until they end.
 // Stamps are digits of fixed width, because Lua's numbers cannot hold nanoseconds. scripts/common.lua has the same layout.
 const (
-	format                                             = "1"
 	kindDecision, kindLift, kindStanding, kindVisitors = "d", "l", "s", "v"
 
 	stampSize = 21
@@ -36,8 +37,14 @@ const (
 	unknownLiftMemory = 7 * 24 * time.Hour
 )
 
-// ErrNewerFormat refuses data that a later release wrote. It is left as it was.
-var ErrNewerFormat = errors.New("it holds data in the format of a newer levee; upgrade this one, or give it another key prefix")
+// format is the digit of the version.
+var format = strconv.Itoa(compat.RedisDecisions.Version())
+
+// checkFormat refuses the digits of a version that is too new.
+func checkFormat(digits string) error {
+	version, _ := strconv.Atoi(digits) // Anything else is no version.
+	return compat.RedisDecisions.Check(version)
+}
 
 var errDamaged = errors.New("it holds a value that levee did not write")
 
@@ -58,15 +65,21 @@ func (v value) rank() string  { return string(v[headSize:headSize+rankSize]) + v
 
 func (v value) isRanked() bool { return v.kind() == kindStanding || v.kind() == kindVisitors }
 
+func (v value) isKnown() bool {
+	return v.isRanked() || v.kind() == kindDecision || v.kind() == kindLift
+}
+
 func liftUntil(until string) value { return value(format + kindLift + until) }
 
 // check makes the other methods safe to call.
 func (v value) check(key string) error {
 	switch {
-	case v != "" && v[:1] > format && v[0] <= '9':
-		return ErrNewerFormat
-	case len(v) < headSize || v[:1] != format:
+	case v != "" && string(v[:1]) != format:
+		return cmp.Or(checkFormat(string(v[:1])), errDamaged)
+	case len(v) < headSize:
 		return errDamaged
+	case !v.isKnown() && strings.HasPrefix(key, v.kind()):
+		return nil
 	case strings.HasPrefix(key, kindDecision) && (v.kind() == kindDecision || v.kind() == kindLift),
 		strings.HasPrefix(key, v.kind()) && v.isRanked() && len(v) >= headSize+rankSize:
 		return nil

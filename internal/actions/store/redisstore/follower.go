@@ -157,7 +157,7 @@ func (f *Follower) take(key string, v value) error {
 	if v.kind() == kindVisitors {
 		f.takePage(v)
 	}
-	if v.isRanked() {
+	if v.isRanked() || !v.isKnown() {
 		return nil
 	}
 	if f.carried[id] {

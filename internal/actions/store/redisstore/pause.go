@@ -12,11 +12,10 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/wake"
 )
-
-const pauseVersion = 1
 
 // storedPause is the JSON of the latest order to pause or to resume. Its key is apart from the stream, so that
 // an enforcer may be allowed to write it, and so that it overtakes any backlog.
@@ -30,12 +29,11 @@ func decodePause(cmd *redis.StringCmd) (control.Pause, error) {
 	if err := cmd.Err(); err != nil && !errors.Is(err, redis.Nil) {
 		return control.Pause{}, err
 	}
+	if err := compat.Pause.CheckJSON([]byte(cmd.Val())); err != nil {
+		return control.Pause{}, err
+	}
 	var stored storedPause
-	readable := json.Unmarshal([]byte(cmd.Val()), &stored) == nil
-	switch {
-	case stored.Version > pauseVersion:
-		return control.Pause{}, ErrNewerFormat
-	case !readable:
+	if readable := json.Unmarshal([]byte(cmd.Val()), &stored) == nil; !readable {
 		return control.Pause{}, nil
 	}
 	return stored.Pause, nil
@@ -64,7 +62,7 @@ func (s *Switch) Exchange(ctx context.Context, own control.Pause) (control.Pause
 	if err != nil || !own.Supersedes(&latest) {
 		return latest, c.describe(err)
 	}
-	text, err := json.Marshal(storedPause{pauseVersion, own})
+	text, err := json.Marshal(storedPause{compat.Pause.Version(), own})
 	for again := err == nil; again; again = errors.Is(err, redis.TxFailedErr) {
 		err = c.redis.Watch(ctx, func(tx *redis.Tx) (err error) {
 			if latest, err = decodePause(tx.Get(ctx, key)); err != nil || !own.Supersedes(&latest) {

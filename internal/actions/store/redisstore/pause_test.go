@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/schemas"
 )
@@ -66,7 +67,7 @@ func pausing(w *world) {
 	eventually(t, func() error { return errors.Join(sink.holds(3), w.hasSuspects(banned(all...))) })
 
 	must(t, w.client.redis.Set(ctx, w.client.key("pause"), `{"version": 2}`, 0).Err())
-	if _, err := pauses.Exchange(ctx, order); !errors.Is(err, ErrNewerFormat) {
+	if _, err := pauses.Exchange(ctx, order); !errors.Is(err, compat.ErrNewer) {
 		t.Errorf("a newer order gave %v", err)
 	}
 }

@@ -1,31 +1,39 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/levee/levee/internal/compat"
 )
 
 // policyLife is how long a policy outlasts its writers.
 const policyLife = 7 * 24 * time.Hour
 
 // postPolicy keeps the policy with the later stamp. Without a body it only renews, and answers 0 if Redis needs the body.
+// Otherwise it answers with the version of the policy that is there.
 var postPolicy = redis.NewScript(`
+local version = tonumber(redis.call('HGET', KEYS[1], 'version')) or 0
+if version > tonumber(ARGV[5]) then return version end
 local held = tonumber(redis.call('HGET', KEYS[1], 'stamp')) or 0
 if held < tonumber(ARGV[1]) then
   if ARGV[3] == '' then return 0 end
-  redis.call('HSET', KEYS[1], 'stamp', ARGV[1], 'body', ARGV[3])
+  redis.call('HSET', KEYS[1], 'stamp', ARGV[1], 'body', ARGV[3], 'version', ARGV[4])
 end
 redis.call('PEXPIRE', KEYS[1], ARGV[2])
-return 1`)
+return tonumber(ARGV[4])`)
 
 // PostPolicy makes sure that Redis has this policy or a later one. A stamp is above 0 and below 2^53.
 // The body is sent only if Redis lacks it, so call it every few seconds, in case Redis has lost it.
 func (s *Store) PostPolicy(ctx context.Context, stamp int64, body []byte) error {
 	post := func(body []byte) (bool, error) {
-		return postPolicy.Run(ctx, s.client.redis, []string{s.client.key("policy")}, stamp, policyLife.Milliseconds(), body).Bool()
+		keys := []string{s.client.key("policy")}
+		version, err := postPolicy.Run(ctx, s.client.redis, keys, stamp, policyLife.Milliseconds(), body, compat.Policy.Version(), compat.Policy.Reads()).Int()
+		return version > 0, cmp.Or(err, compat.Policy.Check(version))
 	}
 	held, err := post([]byte{})
 	if err == nil && !held {

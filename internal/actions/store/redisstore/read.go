@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -34,15 +35,32 @@ type position struct {
 // head is what Redis says of itself at one instant.
 type head struct {
 	position
-	entries int
+	// entries also counts what a later release says of itself.
+	version, entries int
 	// open names the large change that is partly applied, and beat changes while some writer is up to date.
 	open, beat string
+}
+
+var headFields = []string{"#format", "#offset", "#mark", "#open", "#beat", "#pruned"}
+
+// Version gives that of the decisions in Redis, or 0 if there are none yet. It changes nothing.
+func Version(ctx context.Context, options Options) (int, error) {
+	c, err := newClient(options)
+	if err != nil {
+		return 0, err
+	}
+	defer c.redis.Close()
+	h, err := c.head(ctx)
+	if h.version > 0 {
+		return h.version, nil
+	}
+	return 0, c.describe(err)
 }
 
 func (c *client) head(ctx context.Context) (head, error) {
 	// These fields share the entries' hash, so that neither can be lost without the other.
 	tx := c.redis.TxPipeline()
-	fields, size := tx.HMGet(ctx, c.key("entries"), "#format", "#offset", "#mark", "#open", "#beat", "#pruned"), tx.HLen(ctx, c.key("entries"))
+	fields, size := tx.HMGet(ctx, c.key("entries"), headFields...), tx.HLen(ctx, c.key("entries"))
 	if _, err := tx.Exec(ctx); err != nil {
 		return head{}, err
 	}
@@ -53,8 +71,9 @@ func (c *client) head(ctx context.Context) (head, error) {
 			h.entries--
 		}
 	}
-	if texts[0] != "" && texts[0] != format {
-		return head{}, ErrNewerFormat
+	h.version, _ = strconv.Atoi(texts[0]) // It is absent until the first write.
+	if err := checkFormat(texts[0]); err != nil {
+		return head{version: h.version}, err
 	}
 	h.offset, _ = strconv.ParseUint(texts[1], 10, 64) // It is absent until the first change.
 	h.mark, h.open, h.beat = texts[2], texts[3], texts[4]
@@ -148,7 +167,7 @@ func (c *client) trySnapshot(ctx context.Context, finish func(context.Context, s
 		return nil, head{}, err
 	}
 	all, at := make(entries, h.entries), h.position
-	err = c.scan(ctx, all)
+	others, err := c.scan(ctx, all)
 	changes := reader{client: c, at: &at, visit: func(key string, v value) error { all[key] = v; return nil }}
 	for err == nil {
 		if h, err = changes.catchUp(ctx); err != nil || h.open == "" || finish == nil {
@@ -156,28 +175,34 @@ func (c *client) trySnapshot(ctx context.Context, finish func(context.Context, s
 		}
 		err = finish(ctx, h.open)
 	}
-	if err == nil && len(all) < h.entries {
+	if err == nil && len(all)+others < h.entries {
 		// The scan moved to another server, where its cursor means something else.
 		err = errGap
 	}
 	return all, h, err
 }
 
-func (c *client) scan(ctx context.Context, into entries) error {
+// scan also counts the fields that a later release has added to the head.
+func (c *client) scan(ctx context.Context, into entries) (others int, err error) {
+	added := map[string]bool{}
 	for cursor := uint64(0); ; {
-		pairs, next, err := c.redis.HScan(ctx, c.key("entries"), cursor, "[^#]*", pageSize).Result()
+		pairs, next, err := c.redis.HScan(ctx, c.key("entries"), cursor, "", pageSize).Result()
 		if err != nil {
-			return err
+			return 0, err
 		}
 		for i := 0; i+1 < len(pairs); i += 2 {
-			key, v := pairs[i], value(pairs[i+1])
-			if err := v.check(key); err != nil {
-				return err
+			switch key, v := pairs[i], value(pairs[i+1]); {
+			case !strings.HasPrefix(key, "#"):
+				if err := v.check(key); err != nil {
+					return 0, err
+				}
+				into[key] = v
+			case !slices.Contains(headFields, key):
+				added[key] = true
 			}
-			into[key] = v
 		}
 		if cursor = next; cursor == 0 {
-			return nil
+			return len(added), nil
 		}
 	}
 }

@@ -6,10 +6,11 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/levee/levee/internal/compat"
 )
 
 const (
-	rosterVersion = 1
 	// An enforcer reports when it has followed further, but rests for reportRest, and at least every reportEvery.
 	reportRest, reportEvery = 20 * time.Millisecond, time.Second
 	// silentAfter is when an enforcer no longer counts as alive, and strikeOffAfter when it is no longer listed.
@@ -37,7 +38,7 @@ type SyncSink interface {
 	Sync(ctx context.Context) error
 }
 
-// rosterEntry is the JSON under an enforcer's name.
+// rosterEntry is the JSON under an enforcer's name. Every version has Version and Time.
 type rosterEntry struct {
 	Version int       `json:"version"`
 	About   string    `json:"about"`
@@ -104,7 +105,7 @@ func (f *Follower) sign(ctx context.Context, self *announcement, r *report, leav
 	roster, pipe := f.client.key("enforcers"), f.client.redis.Pipeline()
 	if leaving {
 		pipe.HDel(ctx, roster, self.name)
-	} else if entry, err := json.Marshal(rosterEntry{rosterVersion, self.about, time.Now(), r.snapshots > 0, r.at.offset, r.at.mark, r.pauseAt, f.policy.Load()}); err == nil {
+	} else if entry, err := json.Marshal(rosterEntry{compat.RedisEnforcers.Version(), self.about, time.Now(), r.snapshots > 0, r.at.offset, r.at.mark, r.pauseAt, f.policy.Load()}); err == nil {
 		pipe.HSet(ctx, roster, self.name, entry)
 		pipe.PExpire(ctx, roster, strikeOffAfter)
 	}
@@ -147,13 +148,17 @@ func (c *client) readRoster(ctx context.Context, wanted position) (list []Enforc
 	var gone []string
 	for name, text := range entries {
 		var e rosterEntry
-		if json.Unmarshal([]byte(text), &e) != nil || time.Since(e.Time) > strikeOffAfter {
+		readable := json.Unmarshal([]byte(text), &e) == nil
+		if newer := compat.RedisEnforcers.Check(e.Version); newer != nil {
+			e, readable = rosterEntry{Time: e.Time, About: "its report was " + newer.Error()}, true
+		}
+		if !readable || time.Since(e.Time) > strikeOffAfter {
 			gone = append(gone, name)
 			continue
 		}
 		// A position beyond the head, or with another mark, is in a history that Redis has lost.
 		at := position{e.Offset, e.Mark}
-		current := e.Version == rosterVersion && e.Loaded && (at == wanted || at == latest.position || wanted.offset < at.offset && at.offset < latest.offset)
+		current := e.Loaded && (at == wanted || at == latest.position || wanted.offset < at.offset && at.offset < latest.offset)
 		list = append(list, Enforcer{Name: name, About: e.About, Current: current, Silent: time.Since(e.Time) > silentAfter, PauseAt: e.PauseAt, Policy: int(e.Policy)})
 	}
 	if len(gone) > 0 {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/levee/levee/internal/actions/store"
 	"github.com/levee/levee/internal/actions/store/internal/storetest"
+	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/schemas"
 )
 
@@ -139,7 +140,7 @@ func newerFormat(w *world) {
 		follower := w.follow()
 		eventually(w, func() error { return unless(follower.Status().Err != nil, "the follower sees no error") })
 		for _, err := range []error{openErr, loadErr, follower.Status().Err, s.Apply(w.Context(), pardon(ban(1)))} {
-			must(w, unless(errors.Is(err, ErrNewerFormat), "%s: got %v", field, err))
+			must(w, unless(errors.Is(err, compat.ErrNewer), "%s: got %v", field, err))
 		}
 		_ = s.Close() // It reports the pardon as lost.
 		must(w, unless(w.client.redis.HGet(w.Context(), hash, field).Val() == newer, "%s was overwritten", field))

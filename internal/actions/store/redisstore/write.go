@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"embed"
@@ -17,6 +18,8 @@ const (
 	batchBytes = 256 << 10
 	// draftLife is how long Redis keeps the parts of a large change whose writer has gone before committing it.
 	draftLife = 10 * time.Minute
+	// otherFormat begins a script's error for data of the version that follows.
+	otherFormat = "LEVEEFORMAT "
 )
 
 //go:embed scripts/*.lua
@@ -31,7 +34,9 @@ func loadScripts() (s scripts, err error) {
 		err = errors.Join(err, readErr)
 		return string(text)
 	}
-	load := func(name string) *redis.Script { return redis.NewScript(read("common") + read(name)) }
+	load := func(name string) *redis.Script {
+		return redis.NewScript("local FORMAT = '" + format + "'\n" + read("common") + read(name))
+	}
 	s = scripts{write: load("write"), commit: load("commit"), beat: load("beat"), prune: load("prune"), settle: load("settle"), erase: load("erase")}
 	return s, err
 }
@@ -41,8 +46,9 @@ func loadScripts() (s scripts, err error) {
 func (c *client) run(ctx context.Context, script *redis.Script, others []string, args ...any) *redis.Cmd {
 	keys := append([]string{c.key("entries"), c.key("changes"), c.key("addresses"), c.key("due")}, others...)
 	cmd := script.Run(ctx, c.redis, keys, args...)
-	if redis.HasErrorPrefix(cmd.Err(), "LEVEENEWER") {
-		cmd.SetErr(ErrNewerFormat)
+	if redis.HasErrorPrefix(cmd.Err(), otherFormat) {
+		_, digits, _ := strings.Cut(cmd.Err().Error(), otherFormat)
+		cmd.SetErr(cmp.Or(checkFormat(digits), errDamaged))
 	}
 	return cmd
 }

@@ -10,13 +10,14 @@ import (
 
 	"github.com/levee/levee/internal/actions/store"
 	"github.com/levee/levee/internal/actions/store/internal/codec"
+	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/internal/sqlite"
 	"github.com/levee/levee/schemas"
 )
 
 const applicationID = 0x6c766473 // "lvds"
 
-const version1 = `
+const firstTables = `
 CREATE TABLE decisions (
 	id      TEXT NOT NULL PRIMARY KEY,
 	start   TEXT NOT NULL,
@@ -48,7 +49,7 @@ func Open(path string) (store.Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("decision store: %w", err)
 	}
-	db, err := sqlite.Open(path, sqlite.Schema{ApplicationID: applicationID, Migrations: []string{version1}})
+	db, err := sqlite.Open(path, sqlite.Schema{ApplicationID: applicationID, Format: compat.DecisionsDB, Migrations: []string{firstTables}})
 	if err != nil {
 		return nil, fmt.Errorf("decision store: %w", err)
 	}
@@ -57,7 +58,7 @@ func Open(path string) (store.Store, error) {
 
 func (d *database) Apply(ctx context.Context, change store.Change) error {
 	err := sqlite.Transact(ctx, d.db, func(tx *sql.Tx) error {
-		if err := sqlite.ExecEach(ctx, tx, "REPLACE INTO decisions VALUES (?, ?, ?, ?)", change.Put, d.decisionRow); err != nil {
+		if err := sqlite.ExecEach(ctx, tx, "REPLACE INTO decisions (id, start, expires, body) VALUES (?, ?, ?, ?)", change.Put, d.decisionRow); err != nil {
 			return err
 		}
 		if len(change.Lift) > 0 {
@@ -67,7 +68,7 @@ func (d *database) Apply(ctx context.Context, change store.Change) error {
 		if err := sqlite.ExecEach(ctx, tx, "DELETE FROM decisions WHERE id = ?", change.Lift, byID); err != nil {
 			return err
 		}
-		return sqlite.ExecEach(ctx, tx, "REPLACE INTO standings VALUES (?, ?, ?, ?)", change.Standings, d.standingRow)
+		return sqlite.ExecEach(ctx, tx, "REPLACE INTO standings (site, subject, forget_at, body) VALUES (?, ?, ?, ?)", change.Standings, d.standingRow)
 	})
 	if err != nil {
 		return fmt.Errorf("save decisions: %w", err)

@@ -6,17 +6,19 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
 	"golang.org/x/sys/unix"
 
+	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/internal/xdp/internal/filter"
 )
 
-// layoutVersion names the folder of the maps. Those of another version are never read, only replaced.
-const layoutVersion = "v1"
+// layoutVersion names the folder of the maps. Those of another version are never read. Unless too new, they are replaced.
+var layoutVersion = fmt.Sprint("v", compat.PacketFilter.Version())
 
 // pins is one interface's folder. The link and the pause switch are the same in every layout, so they lie at its top.
 type pins string
@@ -95,16 +97,33 @@ func idOf(m *ebpf.Map) (id ebpf.MapID) {
 func (p pins) removeOtherLayouts() error {
 	entries, err := os.ReadDir(string(p))
 	for _, entry := range entries {
-		if entry.IsDir() && entry.Name() != layoutVersion && isLayout(entry.Name()) {
+		if entry.IsDir() && entry.Name() != layoutVersion && versionOf(entry.Name()) >= 0 {
 			err = errors.Join(err, os.RemoveAll(filepath.Join(string(p), entry.Name())))
 		}
 	}
 	return err
 }
 
-func isLayout(name string) bool {
-	number, ok := strings.CutPrefix(name, "v")
-	return ok && number != "" && strings.Trim(number, "0123456789") == ""
+// versionOf gives -1 for a name that is no layout's.
+func versionOf(name string) int {
+	digits, ok := strings.CutPrefix(name, "v")
+	if version, err := strconv.ParseUint(digits, 10, 16); ok && err == nil {
+		return int(version)
+	}
+	return -1
+}
+
+// Version gives the highest layout that is pinned for an interface, or 0.
+func Version(root, device string) (version int) {
+	p := pinsOf(root, device)
+	if found, _ := p.exists(); !found {
+		return 0
+	}
+	entries, _ := os.ReadDir(string(p)) // Whoever needs the folder reports that.
+	for _, entry := range entries {
+		version = max(version, versionOf(entry.Name()))
+	}
+	return version
 }
 
 // exists is false for a folder that levee did not make, whatever its name.

@@ -5,18 +5,18 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
 
+	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/internal/xdp/internal/filter"
 )
 
 const (
-	// layoutVersion is part of the table's name. A table of another version is never read, only replaced.
-	layoutVersion = "v1"
 	// maxEntries bounds each list. Reading back a set of this size already takes seconds.
 	maxEntries = 100_000
 	// socketBytes holds the largest transaction, and the kernel's answers to it.
@@ -25,7 +25,8 @@ const (
 	pauseChain = "pause"
 )
 
-var tableName = regexp.MustCompile(`^levee_v[0-9]+_(.+)$`)
+// tableName holds the version and the interface. A table of another version is never read. Unless too new, it is replaced.
+var tableName = regexp.MustCompile(`^levee_v([0-9]+)_(.+)$`)
 
 // Filter is a [filter.Filter] in nftables: one table, hooked to the interface's ingress.
 type Filter struct {
@@ -62,7 +63,7 @@ func dial(device string) (*Filter, error) {
 	if err := filter.CheckPrivilege(filter.NFTables); err != nil {
 		return nil, err
 	}
-	f := &Filter{device: device, table: &nftables.Table{Family: nftables.TableFamilyNetdev, Name: "levee_" + layoutVersion + "_" + device}}
+	f := &Filter{device: device, table: &nftables.Table{Family: nftables.TableFamilyNetdev, Name: fmt.Sprintf("levee_v%d_%s", compat.PacketFilter.Version(), device)}}
 	return f, f.connect()
 }
 
@@ -135,7 +136,7 @@ func (f *Filter) tables() ([]*nftables.Table, error) {
 	}
 	return slices.DeleteFunc(tables, func(table *nftables.Table) bool {
 		parts := tableName.FindStringSubmatch(table.Name)
-		return parts == nil || parts[1] != f.device
+		return parts == nil || parts[2] != f.device
 	}), nil
 }
 
@@ -186,6 +187,16 @@ func forTables(device string, change func(*nftables.Conn, *nftables.Table)) (boo
 		change(f.conn, table)
 	}
 	return len(tables) > 0, f.commit(nil)
+}
+
+// Version gives the highest among an interface's tables, or 0.
+func Version(device string) (version int) {
+	// Whoever needs the tables reports that they cannot be reached.
+	_, _ = forTables(device, func(_ *nftables.Conn, table *nftables.Table) {
+		its, _ := strconv.Atoi(tableName.FindStringSubmatch(table.Name)[1])
+		version = max(version, its)
+	})
+	return version
 }
 
 // Remove deletes an interface's table. It reports whether there was one.

@@ -1,6 +1,5 @@
--- Every script begins with this. The layout of a value is described in entry.go.
+-- Every script begins with FORMAT, and then this. The layout of a value is described in entry.go.
 local entries, changes, addresses, due = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
-local FORMAT, NEWER = '1', 'LEVEENEWER the data is in a newer format'
 
 local function kind(value) return string.sub(value, 2, 2) end
 local function lasts(value) return string.sub(value, 3, 23) end
@@ -9,7 +8,7 @@ local function unpair(text, at) return struct.unpack('>I4c0I4c0', text, at) end
 
 -- An error undoes no write, so a key of the wrong type must fail here.
 local stored = redis.call('HGET', entries, '#format')
-if stored and stored ~= FORMAT then return redis.error_reply(NEWER) end
+if stored and stored ~= FORMAT then return redis.error_reply('LEVEEFORMAT ' .. stored) end
 redis.call('XLEN', changes)
 redis.call('HLEN', addresses)
 redis.call('ZCARD', due)

@@ -24,7 +24,7 @@ while at <= #batch do
   local key, new
   key, new, at = unpair(batch, at)
   local old = redis.call('HGET', entries, key)
-  if old and string.sub(old, 1, 1) ~= FORMAT then return redis.error_reply(NEWER) end
+  if old and string.sub(old, 1, 1) ~= FORMAT then return redis.error_reply('LEVEEFORMAT ' .. string.sub(old, 1, 1)) end
   new = merge(old, new)
   if new ~= old then changed[#changed + 1] = { key, old, new } end
 end

@@ -1,4 +1,4 @@
-// The state that is pinned. A change to its meaning needs a new layoutVersion in pins_linux.go.
+// The state that is pinned. A change to its meaning needs a new version of compat.PacketFilter.
 #pragma once
 #include "kernel.h"
 

@@ -59,3 +59,42 @@ SELECT toDate32(time) AS day, site, rule, action, observed,
 FROM $db.audit FINAL
 WHERE kind IN ('decision', 'refusal', 'shadow')
 GROUP BY day, site, rule, action, observed;
+
+CREATE VIEW IF NOT EXISTS $db.enforcement_by_decision$cluster AS
+SELECT site, decision_id, rule, action, observed, subject_kind, max(a.network) AS network, campaign,
+    argMax(a.subject_hash, time) AS subject_hash, min(time) AS first_minute, max(time) AS last_minute,
+    sum(a.requests) AS requests, sum(a.refused) AS refused
+FROM $db.audit AS a FINAL
+WHERE kind = 'enforcement'
+GROUP BY site, decision_id, rule, action, observed, subject_kind, campaign;
+
+-- The 99th percentile of an hour's 3,600 seconds, idle ones included, is the 37th busiest.
+CREATE VIEW IF NOT EXISTS $db.rates_by_site$cluster AS
+SELECT site, toStartOfHour(time) AS hour, sum(arraySum(seconds)) AS requests,
+    arrayReverseSort(groupArrayArray(seconds))[37] AS p99_per_second, max(arrayMax(seconds)) AS peak_per_second
+FROM (
+    SELECT site, time, sumForEach(per_second) AS seconds
+    FROM $db.traffic FINAL WHERE NOT suspect
+    GROUP BY site, time
+)
+GROUP BY site, hour;
+
+CREATE VIEW IF NOT EXISTS $db.rates_by_route$cluster AS
+SELECT site, route, toStartOfHour(time) AS hour, sum(arraySum(seconds)) AS requests,
+    arrayReverseSort(groupArrayArray(seconds))[37] AS p99_per_second, max(arrayMax(seconds)) AS peak_per_second
+FROM (
+    SELECT site, route, time, sumForEach(per_second) AS seconds
+    FROM $db.traffic FINAL WHERE NOT suspect
+    GROUP BY site, route, time
+)
+GROUP BY site, route, hour;
+
+CREATE VIEW IF NOT EXISTS $db.rates_by_tenant$cluster AS
+SELECT site, tenant_hash, other_tenants, toStartOfHour(time) AS hour, sum(arraySum(seconds)) AS requests,
+    arrayReverseSort(groupArrayArray(seconds))[37] AS p99_per_second, max(arrayMax(seconds)) AS peak_per_second
+FROM (
+    SELECT site, tenant_hash, other_tenants, time, sumForEach(per_second) AS seconds
+    FROM $db.traffic FINAL WHERE NOT suspect AND (tenant_hash != '' OR other_tenants)
+    GROUP BY site, tenant_hash, other_tenants, time
+)
+GROUP BY site, tenant_hash, other_tenants, hour;
