@@ -25,6 +25,7 @@ WITH_ASSEMBLY := ./detector/iforest ./detector/dbscan ./internal/nearby ./intern
 WITH_PROGRAMS := PATH="$(CURDIR)/.cache/programs/bin:$$PATH"
 
 .PHONY: build profile test testrace programs servers notebooks linters lint lint-go lint-python lint-tidy lint-generated generate example fuzz
+.PHONY: test-upgrade fixtures
 .PHONY: generate-xdp lint-xdp bench-xdp
 .PHONY: bench bench-detection bench-gate bench-speed bench-scale bench-fleet bench-console bench-forest clean
 # Benchmarks that ran side by side would measure each other.
@@ -49,6 +50,15 @@ profile:
 test: programs servers notebooks
 	$(WITH_PROGRAMS) go test -vet=off -timeout 15m ./...
 	go test -vet=off -tags purego $(WITH_ASSEMBLY)
+
+# Rolls a fleet and one machine forward and back, with a stand-in for the next release or with PREVIOUS=the last one's levee.
+test-upgrade: servers
+	LEVEE_PREVIOUS="$(abspath $(PREVIOUS))" go test -vet=off -count=1 -v -timeout 30m -tags upgrade -run Upgrade ./internal/fleet/fleettest
+
+# Adds a fixture for each format whose writer has changed. It replaces none.
+fixtures: programs servers
+	$(WITH_PROGRAMS) LEVEE_ADD_FIXTURES=1 go test -vet=off -count=1 -run 'Fixture$$|TestFleet/Fixture' $$(git grep -l --untracked 'fixtures\?\.Sample{' '*_test.go' | sed 's|\(.*\)/.*|./\1|' | sort -u)
+	LC_ALL=C sort -k2 -o internal/compat/testdata/SHA256SUMS internal/compat/testdata/SHA256SUMS
 
 # The race detector needs a C compiler.
 testrace: programs servers notebooks

@@ -31,8 +31,8 @@ func (h *hooks) voucher(q *request, v *verdict) string {
 }
 
 func readVoucher(text string, e *schemas.Event) (v verdict, ok bool) {
-	fields := strings.SplitN(text, ":", voucherFields)
-	if len(fields) != voucherFields || fields[0] != voucherVersion {
+	fields := strings.SplitN(text, ":", voucherFields+1) // A later release may add fields.
+	if len(fields) < voucherFields || fields[0] != voucherVersion {
 		return v, false
 	}
 	switch v.outcome = schemas.GateOutcome(fields[1]); v.outcome {

@@ -241,7 +241,7 @@ func TestAccountsFilesThatAreRefused(t *testing.T) {
 	for text, cause := range map[string]string{
 		"\ufeff{\"version\": 1}\r\n":                               "",
 		`{"version": 1, "users": [{"name": "a", "role": "peer"}]}`: "only a token can",
-		`{"version": 2}`: "has version 2",
+		`{"version": 2}`: "format accounts, version 2",
 		`{"version": 1, "tokens": [{"name": "a", "role": "root"}]}`:                                    `"root" is not a role`,
 		`{"version": 1, "tokens": [{"name": "a", "role": "admin"}, {"name": "a", "role": "admin"}]}`:   "already a user or a token named a",
 		`{"version": 1, "users": [{"name": "a", "role": "admin", "secrets": {"argon2id_passes": 0}}]}`: "secrets of a are damaged",

@@ -105,19 +105,16 @@ func (f Format) Reads() int { return table[f].reads }
 // ErrNewer matches the error for data that is too new for this release.
 var ErrNewer = errors.New("written by a newer levee")
 
-// Found is the version of some data.
-type Found struct {
-	Format  Format
-	Version int
+type newerError struct {
+	format  Format
+	version int
 }
-
-type newerError Found
 
 func (e newerError) Is(target error) bool { return target == ErrNewer }
 
 func (e newerError) Error() string {
-	text := fmt.Sprintf("%s (format %s, version %d; this release reads up to version %d); upgrade levee", ErrNewer, e.Format, e.Version, e.Format.Reads())
-	if otherwise := table[e.Format].otherwise; otherwise != "" {
+	text := fmt.Sprintf("%s (format %s, version %d; this release reads up to version %d); upgrade levee", ErrNewer, e.format, e.version, e.format.Reads())
+	if otherwise := table[e.format].otherwise; otherwise != "" {
 		text += ", or " + otherwise
 	}
 	return text

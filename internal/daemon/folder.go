@@ -77,7 +77,7 @@ func openFolder(settings *config.Config, borrowsKey bool, log *slog.Logger) (*fo
 	if err := f.takeLock(); err != nil {
 		return nil, err
 	}
-	if err := checkFolderVersions(path); err != nil {
+	if err := CheckFormats(path); err != nil {
 		return nil, errors.Join(err, f.lock.Close())
 	}
 	load := audit.LoadOrCreateKey

@@ -39,32 +39,16 @@ var fileFormats = []struct {
 	{feedsFolder + "/*.list", compat.FeedCopy, jsonVersion},
 }
 
-// FileVersion is the version of one file.
-type FileVersion struct {
-	Path string
-	compat.Found
-}
-
-// FolderVersions describes the files of a data folder, except those that are missing, damaged or unreadable.
-// It changes nothing, and works while levee runs.
-func FolderVersions(dataDir string) (files []FileVersion) {
+// CheckFormats names each file of a data folder that is too new. It changes nothing, and works while levee runs.
+// A start calls it before any write, so a folder that is refused stays fit for the release that made it.
+func CheckFormats(dataDir string) (err error) {
 	for _, kind := range fileFormats {
 		names, _ := fs.Glob(os.DirFS(dataDir), kind.pattern) // The patterns are sound.
 		for _, name := range names {
 			path := filepath.Join(dataDir, name)
-			if version := kind.version(path); version > 0 {
-				files = append(files, FileVersion{path, compat.Found{Format: kind.format, Version: version}})
+			if newer := kind.format.Check(kind.version(path)); newer != nil {
+				err = errors.Join(err, fmt.Errorf("%s: %w", path, newer))
 			}
-		}
-	}
-	return files
-}
-
-// checkFolderVersions comes before anything is written, so a folder that is refused stays fit for the release that made it.
-func checkFolderVersions(dataDir string) (err error) {
-	for _, file := range FolderVersions(dataDir) {
-		if newer := file.Format.Check(file.Version); newer != nil {
-			err = errors.Join(err, fmt.Errorf("%s: %w", file.Path, newer))
 		}
 	}
 	return err

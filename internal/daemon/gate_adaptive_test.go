@@ -32,12 +32,12 @@ func TestALeveeWithoutAGateForgetsADevicesReputationAtAnEdge(t *testing.T) {
 		}
 		return all
 	}
-	r.until("the score is in Redis", func() bool { return strings.Contains(scores(), "\n12") })
+	r.until("the score is in Redis", func() bool { return strings.Contains(scores(), "\n1 12") })
 	if g := edge.daemon.gateStatus(); len(g.Adaptive) != 1 || g.Adaptive[0].Ratio != 1 || g.Devices.Scored != 1 {
 		t.Errorf("the quotas are %+v, and the devices %+v", g.Adaptive, g.Devices)
 	}
 	r.forget("device:phone", false)
-	if left := scores(); strings.Contains(left, "\n12") {
+	if left := scores(); strings.Contains(left, "\n1 12") {
 		t.Errorf("Redis has %q", left)
 	}
 	if denied := server.Client.ACLLog(t.Context(), 10).Val(); len(denied) > 0 {

@@ -17,6 +17,7 @@ import (
 	"github.com/levee/levee/internal/match"
 	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/internal/review"
+	"github.com/levee/levee/internal/rollout"
 	"github.com/levee/levee/schemas"
 )
 
@@ -56,7 +57,13 @@ func readQuestion(body []byte) (q question, err error) {
 			command
 			Past json.RawMessage `json:"past"`
 		} `json:"order"`
-		Roll json.RawMessage `json:"roll"`
+		Roll *struct {
+			rollQuestion
+			Order *struct {
+				rollout.Order
+				File, Before, Kept json.RawMessage
+			}
+		} `json:"roll"`
 	}
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.DisallowUnknownFields()
@@ -65,6 +72,9 @@ func readQuestion(body []byte) (q question, err error) {
 	}
 	if q.Order != nil && !slices.Contains([]admin.Verb{admin.Ban, admin.Allow, admin.Unban, admin.Confirm}, q.Order.Verb) {
 		return q, fmt.Errorf("unknown order %.40q", q.Order.Verb)
+	}
+	if q.Roll != nil && q.Roll.Order != nil && !q.Roll.Order.Verb.Known() {
+		return q, fmt.Errorf("unknown order %.40q", q.Roll.Order.Verb)
 	}
 	return q, nil
 }

@@ -106,7 +106,7 @@ func TestDeadLettersCoverRunsOfOneCause(t *testing.T) {
 	}{{4, wrong}, {4, cut}, {5, wrong}, {5, wrong}, {9, wrong}} {
 		letters = addDeadLetter(letters, broker.Place{Topic: "logs", Partition: 2}, line.offset, line.cause)
 	}
-	if want := []deadLetter{{"logs", 2, 4, 5, 3, "wrong"}, {"logs", 2, 4, 4, 1, "cut"}, {"logs", 2, 9, 9, 1, "wrong"}}; !slices.Equal(letters, want) {
+	if want := []deadLetter{{1, "logs", 2, 4, 5, 3, "wrong"}, {1, "logs", 2, 4, 4, 1, "cut"}, {1, "logs", 2, 9, 9, 1, "wrong"}}; !slices.Equal(letters, want) {
 		t.Errorf("got %v, want %v", letters, want)
 	}
 }
@@ -151,7 +151,7 @@ func TestAPolicyHoldsOnAWorkerWithOtherSettings(t *testing.T) {
 func TestASkippedBatchIsCountedAndGetsADeadLetter(t *testing.T) {
 	r := &reader{w: idleWorker(enforcing(), nil), log: &logTopic{Source: Source{Topic: "logs"}}, partition: 2, openedAt: -1}
 	next, letters := r.parse(&broker.Fetched{Next: 10, End: 10, Skipped: []broker.Skipped{{First: 7, Last: 9, Cause: errors.New("damaged")}}})
-	if want := []deadLetter{{"logs", 2, 7, 9, 3, "damaged"}}; !slices.Equal(letters, want) || next.resume != 10 {
+	if want := []deadLetter{{1, "logs", 2, 7, 9, 3, "damaged"}}; !slices.Equal(letters, want) || next.resume != 10 {
 		t.Errorf("got the letters %v and offset %d, want %v and 10", letters, next.resume, want)
 	}
 	if skipped, unreadable := r.log.tally.counts.Skipped, r.w.unreadable.Load(); skipped != 3 || unreadable != 3 {

@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"slices"
 	"time"
 
 	"github.com/levee/levee/internal/config"
@@ -84,6 +85,11 @@ const (
 	Pin      Verb = "pin"
 	Unpin    Verb = "unpin"
 )
+
+// Known is false for a later release's.
+func (v Verb) Known() bool {
+	return slices.Contains([]Verb{Start, Reload, Apply, Try, Promote, Rollback, Pin, Unpin}, v)
+}
 
 // Order is an instruction to the court. A fleet's workers exchange it by its fields' names.
 type Order struct {

@@ -30,8 +30,10 @@ type fleet struct {
 
 	// These go into the config of each worker that is started from now on. settings is further YAML.
 	key, connection, settings string
-	shares                    int
-	failover                  time.Duration
+	// program, if set, is another release's.
+	program  string
+	shares   int
+	failover time.Duration
 
 	workers []*worker
 }

@@ -67,6 +67,7 @@ func TestFleet(t *testing.T) {
 		run  func(*fleet)
 	}{
 		{"added partitions", testAddedPartitions},
+		{"Fixture", testFixture},
 		{"backlog", testBacklog},
 		{"missing topic", testMissingTopic},
 		{"pardon", testPardonOutlivesTheJudge},

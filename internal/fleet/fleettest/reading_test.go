@@ -123,7 +123,7 @@ func testDeadLetters(f *fleet) {
 	for _, letter := range letters {
 		var got struct{ Cause string }
 		f.check(json.Unmarshal([]byte(letter), &got))
-		want := fmt.Sprintf(`{"topic":%q,"partition":3,"offset":2,"last_offset":4,"lines":3,"cause":%q}`, f.logs.topic, got.Cause)
+		want := fmt.Sprintf(`{"version":1,"topic":%q,"partition":3,"offset":2,"last_offset":4,"lines":3,"cause":%q}`, f.logs.topic, got.Cause)
 		if letter != want || got.Cause == "" {
 			f.Errorf("the letter is %s, want %s with a cause", letter, want)
 		}

@@ -3,6 +3,7 @@
 package fleettest
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net/http"
@@ -25,6 +26,7 @@ const token = "the-admin-token-of-the-tests"
 type worker struct {
 	f        *fleet
 	dir, url string
+	program  string
 	client   *admin.Client
 	process  *exec.Cmd
 	ended    chan struct{}
@@ -36,7 +38,7 @@ type worker struct {
 func (f *fleet) launch(args ...string) *worker {
 	f.Helper()
 	listen := "127.0.0.1:" + testenv.ReservePorts(f, 1)[0]
-	w := &worker{f: f, dir: f.TempDir(), url: "http://" + listen, ended: make(chan struct{})}
+	w := &worker{f: f, dir: f.TempDir(), program: cmp.Or(f.program, levee), url: "http://" + listen, ended: make(chan struct{})}
 	f.check(os.WriteFile(filepath.Join(w.dir, "levee.yaml"), fmt.Appendf(nil, `
 kafka: {topic: %s, %s}
 fleet: {group: %s, partitions: %d, failover: %s}
@@ -45,6 +47,12 @@ audit: {hash_key: {env: HASH_KEY}}
 admin: {listen: %q, token: {env: TOKEN}}
 %s
 `, f.logs.topic, f.connection, f.group, f.shares, f.failover, f.redis.URL(), listen, f.settings), 0o600))
+	return w.run(args...)
+}
+
+// run starts the process, in the worker's folder.
+func (w *worker) run(args ...string) *worker {
+	f := w.f
 	stderr, err := os.Create(filepath.Join(w.dir, "stderr"))
 	f.check(err)
 	defer stderr.Close()
@@ -65,7 +73,7 @@ admin: {listen: %q, token: {env: TOKEN}}
 }
 
 func (w *worker) command(args ...string) *exec.Cmd {
-	cmd := exec.Command(levee, args...)
+	cmd := exec.Command(w.program, args...)
 	cmd.Dir, cmd.Env = w.dir, []string{"HASH_KEY=" + w.f.key, "TOKEN=" + token, "KAFKA_PASSWORD=" + password}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	return cmd

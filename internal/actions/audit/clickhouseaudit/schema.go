@@ -114,22 +114,6 @@ func (d *database) look(ctx context.Context, conn clickhouse.Conn) (f found, err
 	return f, nil
 }
 
-// Version gives that of the schema on the server, or 0 if there is none yet. It changes nothing.
-func Version(ctx context.Context, options Options) (int, error) {
-	client, tables, err := options.resolve()
-	if err != nil {
-		return 0, fmt.Errorf("ClickHouse: %w", err)
-	}
-	d := &database{client: client, layout: tables}
-	d.prepared.Store(true)
-	var schema found
-	err = d.session(ctx, func(ctx context.Context, conn clickhouse.Conn) (err error) {
-		schema, err = d.look(ctx, conn)
-		return err
-	})
-	return int(schema.version), err
-}
-
 // prepare changes nothing that is up to date, so that levee can run without the right to.
 func (d *database) prepare(ctx context.Context, conn clickhouse.Conn) error {
 	schema, err := d.look(ctx, conn)

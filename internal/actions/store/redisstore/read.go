@@ -36,26 +36,12 @@ type position struct {
 type head struct {
 	position
 	// entries also counts what a later release says of itself.
-	version, entries int
+	entries int
 	// open names the large change that is partly applied, and beat changes while some writer is up to date.
 	open, beat string
 }
 
 var headFields = []string{"#format", "#offset", "#mark", "#open", "#beat", "#pruned"}
-
-// Version gives that of the decisions in Redis, or 0 if there are none yet. It changes nothing.
-func Version(ctx context.Context, options Options) (int, error) {
-	c, err := newClient(options)
-	if err != nil {
-		return 0, err
-	}
-	defer c.redis.Close()
-	h, err := c.head(ctx)
-	if h.version > 0 {
-		return h.version, nil
-	}
-	return 0, c.describe(err)
-}
 
 func (c *client) head(ctx context.Context) (head, error) {
 	// These fields share the entries' hash, so that neither can be lost without the other.
@@ -71,9 +57,8 @@ func (c *client) head(ctx context.Context) (head, error) {
 			h.entries--
 		}
 	}
-	h.version, _ = strconv.Atoi(texts[0]) // It is absent until the first write.
 	if err := checkFormat(texts[0]); err != nil {
-		return head{version: h.version}, err
+		return head{}, err
 	}
 	h.offset, _ = strconv.ParseUint(texts[1], 10, 64) // It is absent until the first change.
 	h.mark, h.open, h.beat = texts[2], texts[3], texts[4]
