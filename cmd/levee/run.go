@@ -102,6 +102,7 @@ func (f *runFlags) run(ctx context.Context, e env) error {
 	options := daemon.Options{
 		Settings: settings, Reload: reload, Hangups: hangups, Log: log, Now: time.Now,
 		AdminMayMove: f.admin == "" && !namesAdminAddress(f.input.config), EnforceIsFlag: f.enforce != "",
+		Started: func() { tellSystemd(log) },
 	}
 	if slices.Contains(f.tails, "-") {
 		options.Stdin = e.stdin

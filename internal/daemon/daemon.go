@@ -45,6 +45,14 @@ type Options struct {
 	Own []netip.Addr
 	// Resolver serves crawlers.verify_dns. Nil is the system's.
 	Resolver *net.Resolver
+	// Started, if set, is called once the state is restored and every listener is open.
+	Started func()
+}
+
+func (o *Options) tellStarted() {
+	if o.Started != nil {
+		o.Started()
+	}
 }
 
 // Daemon is one levee on one data folder.
@@ -169,6 +177,7 @@ func (d *Daemon) Run(ctx context.Context) (err error) {
 		return err
 	}
 	d.announce()
+	d.options.tellStarted()
 	var helpers, writer sync.WaitGroup
 	var enforcing error
 	helpers.Go(func() { enforcing = d.enforcers.run(ctx, cancel) })

@@ -48,6 +48,7 @@ func (e edge) run(ctx context.Context, cancel func()) error {
 	e.announceGate()
 	e.log.Info("started", "data", e.folder.path, "admin", e.AdminURL(), "role", "gate", "hash_key_id", e.folder.keys.ID())
 	e.announceMode()
+	e.options.tellStarted()
 	var helpers sync.WaitGroup
 	helpers.Go(func() { e.watchHangups(ctx) })
 	helpers.Go(func() { e.logTroubles(ctx) })
