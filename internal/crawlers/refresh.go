@@ -213,7 +213,8 @@ func count(entries []entry, crawler string) (n int) {
 
 // replaceFile syncs and renames, so that a reader or a crash sees the old file or the new one.
 func replaceFile(path string, data []byte) error {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
+	// Root follows no link, with which the folder's owner could have any file replaced.
+	if target, err := filepath.EvalSymlinks(path); err == nil && os.Geteuid() != 0 {
 		path = target
 	}
 	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")

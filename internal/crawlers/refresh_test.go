@@ -120,3 +120,16 @@ func TestDefaultSourcesAreSafe(t *testing.T) {
 		}
 	}
 }
+
+func TestRootWritesThroughNoLink(t *testing.T) {
+	dir := t.TempDir()
+	link, target := filepath.Join(dir, "crawlers.csv"), filepath.Join(dir, "other")
+	if err := errors.Join(os.WriteFile(target, []byte("old"), 0o600), os.Symlink(target, link), replaceFile(link, []byte("new"))); err != nil {
+		t.Fatal(err)
+	}
+	ranges, _ := os.ReadFile(link)
+	other, _ := os.ReadFile(target)
+	if string(ranges) != "new" || (string(other) == "old") != (os.Geteuid() == 0) {
+		t.Errorf("the ranges are %q, and the link's target %q", ranges, other)
+	}
+}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/levee/levee/internal/atomicfile"
 	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/control"
@@ -78,5 +79,10 @@ func (f *folder) writePause(record *pauseRecord) error {
 	if err := saveJSON(f, pauseFile, record); err != nil || f.lock != nil {
 		return err
 	}
-	return os.Chmod(f.file(pauseFile), anyReader)
+	// os.Chmod would follow a link that the folder's owner had put there meanwhile.
+	file, err := atomicfile.Open(f.file(pauseFile), os.O_RDONLY)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Chmod(anyReader), file.Close())
 }
