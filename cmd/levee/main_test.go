@@ -13,6 +13,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	serviceConfig = ""
 	testscript.Main(m, map[string]func(){"levee": main})
 }
 

@@ -93,6 +93,9 @@ func addSignature(cmd *cobra.Command, author, reason *string) {
 }
 
 func systemUser() string {
+	if person := os.Getenv("SUDO_USER"); person != "" {
+		return person
+	}
 	if current, err := user.Current(); err == nil && current.Username != "" {
 		return current.Username
 	}

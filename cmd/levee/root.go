@@ -86,6 +86,7 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.PersistentPreRunE = aimAtService
 	root.SetVersionTemplate("levee {{.Version}}\n")
 	root.SetIn(e.stdin)
 	root.SetOut(e.stdout)

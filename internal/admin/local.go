@@ -35,7 +35,7 @@ func Locate(ctx context.Context, dataDir string) (string, error) {
 	for deadline := time.Now().Add(startTime); ; {
 		running, err := isLocked(filepath.Join(dataDir, LockFile))
 		if errors.Is(err, fs.ErrPermission) {
-			return "", fmt.Errorf("%w; run this as the user that levee runs as, or use --admin with a token", err)
+			return "", fmt.Errorf("%w; run this as the user that levee runs as or with sudo, or use --admin with a token", err)
 		}
 		if err != nil {
 			return "", err
