@@ -25,7 +25,7 @@ WITH_ASSEMBLY := ./detector/iforest ./detector/dbscan ./internal/nearby ./intern
 WITH_PROGRAMS := PATH="$(CURDIR)/.cache/programs/bin:$$PATH"
 
 .PHONY: build profile test testrace programs servers notebooks linters lint lint-go lint-python lint-tidy lint-generated generate example fuzz
-.PHONY: test-upgrade fixtures
+.PHONY: dist test-upgrade fixtures
 .PHONY: generate-xdp lint-xdp bench-xdp
 .PHONY: bench bench-detection bench-gate bench-speed bench-scale bench-fleet bench-console bench-forest clean
 # Benchmarks that ran side by side would measure each other.
@@ -34,11 +34,22 @@ WITH_PROGRAMS := PATH="$(CURDIR)/.cache/programs/bin:$$PATH"
 # The profile guides the compiler in levee's own packages only. As default.pgo it would have every dependency compiled twice.
 # Go's cache knows a flag's file only by its name, so the copy is named after its content.
 PROFILE := cmd/levee/levee.pgo
-PROFILE_COPY = $(if $(PROFILE),$(CURDIR)/.cache/$(firstword $(shell cksum $(PROFILE))).pgo)
+# The program records that name, so it is relative.
+PROFILE_COPY = .cache/$(firstword $(shell cksum $(PROFILE))).pgo
+COPY_PROFILE = $(if $(PROFILE),@mkdir -p .cache && cp $(PROFILE) $(PROFILE_COPY))
+WITH_PROFILE = $(if $(PROFILE),-gcflags=./...=-pgoprofile=$(PROFILE_COPY))
+
+VERSION = $(shell .ci/version)
+PLATFORMS = linux/amd64 linux/arm64 darwin/arm64
+DIST = dist
 
 build:
-	$(if $(PROFILE),@mkdir -p .cache && cp $(PROFILE) "$(PROFILE_COPY)")
-	go build $(if $(PROFILE),-gcflags='./...="-pgoprofile=$(PROFILE_COPY)"') -o bin/levee ./cmd/levee
+	$(COPY_PROFILE)
+	go build $(WITH_PROFILE) -ldflags='-X github.com/levee/levee/internal/admin.version=$(VERSION)' -o bin/levee ./cmd/levee
+
+dist:
+	$(COPY_PROFILE)
+	go run ./internal/dist $(WITH_PROFILE) -version '$(VERSION)' -to '$(DIST)' $(PLATFORMS)
 
 profile:
 	@test -n "$(LOGS)" || { echo "Name a folder of access logs with LOGS=DIR." >&2; exit 2; }
@@ -183,4 +194,4 @@ bench-forest: $(VENV)/.ready
 endif
 
 clean:
-	rm -rf bin .cache
+	rm -rf bin dist .cache

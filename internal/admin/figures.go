@@ -2,7 +2,6 @@ package admin
 
 import (
 	"runtime"
-	"runtime/debug"
 	"slices"
 	"time"
 
@@ -36,14 +35,6 @@ type RuleCounts struct{ Findings, Shadow, Decisions, Pardons, Confirmations uint
 
 // Bound says how much of some room is in use.
 type Bound struct{ Used, Limit int64 }
-
-// Version is what the Go tool stamped from the tag or the commit.
-func Version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
-		return info.Main.Version
-	}
-	return "devel"
-}
 
 func (m emitter) histogram(name, help string, d *timing.Durations) {
 	buckets := make(map[float64]uint64, len(d.AtMost))
