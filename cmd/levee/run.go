@@ -54,30 +54,35 @@ explain, ban, allow and unban talk to a running levee.`,
   levee run --role gate --config gate.yaml --listen :8080 --upstream http://127.0.0.1:3000 --enforce
   levee run --xdp eth0 --redis redis://redis.internal:6379 --enforce
   kubectl logs -f deploy/gateway | levee run --tail -`,
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) > 0 && slices.Contains([]string{"off", "limit", "challenge", "ban"}, args[0]) {
-				return usageErrorf("write the step with an equals sign: --enforce=%s", args[0])
-			}
-			if len(args) > 0 {
-				return usageErrorf("run takes no arguments, but got %.80q; name each log with --tail, and put a glob in quotes", args[0])
-			}
-			return nil
-		},
 		RunE: func(cmd *cobra.Command, _ []string) error { return flags.run(cmd.Context(), e) },
 	}
-	flags.input.add(cmd)
-	flags.fleet.add(cmd)
-	flags.gate.add(cmd)
-	flags.kernel.add(cmd)
-	defaults := config.Default()
-	cmd.Flags().StringVar(&flags.dataDir, "data", "", "keep decisions, audit, models and keys in this `DIR` (default: data_dir, or "+defaults.DataDir+")")
-	cmd.Flags().StringVar(&flags.admin, "admin", "", "serve health, metrics and the API on this `ADDR` (default: admin.listen, or "+defaults.Admin.Listen+")")
-	cmd.Flags().StringVar(&flags.redis, "redis", "", "keep decisions and strikes in the Redis at this `URL`, such as redis://HOST:6379 (default: redis.url)")
-	cmd.Flags().StringVar(&flags.clickHouse, "clickhouse", "", "keep the audit in the ClickHouse at this `DSN`, such as clickhouse://HOST:9000 (default: clickhouse.url)")
-	cmd.Flags().StringVar(&flags.enforce, "enforce", "", "put decisions in force up to this `STEP`, whatever the config's enforce says: off, limit, challenge or ban")
-	cmd.Flags().Lookup("enforce").NoOptDefVal = "ban"
-	cmd.Flags().StringArrayVar(&flags.tails, "tail", nil, "follow this `FILE` or quoted glob; - is standard input (repeatable)")
+	flags.add(cmd)
 	return cmd
+}
+
+// add gives a command the command line of levee run.
+func (f *runFlags) add(cmd *cobra.Command) {
+	cmd.Args = func(_ *cobra.Command, args []string) error {
+		if len(args) > 0 && slices.Contains([]string{"off", "limit", "challenge", "ban"}, args[0]) {
+			return usageErrorf("write the step with an equals sign: --enforce=%s", args[0])
+		}
+		if len(args) > 0 {
+			return usageErrorf("%s takes no arguments, but got %.80q; name each log with --tail, and put a glob in quotes", cmd.Name(), args[0])
+		}
+		return nil
+	}
+	f.input.add(cmd)
+	f.fleet.add(cmd)
+	f.gate.add(cmd)
+	f.kernel.add(cmd)
+	defaults := config.Default()
+	cmd.Flags().StringVar(&f.dataDir, "data", "", "keep decisions, audit, models and keys in this `DIR` (default: data_dir, or "+defaults.DataDir+")")
+	cmd.Flags().StringVar(&f.admin, "admin", "", "serve health, metrics and the API on this `ADDR` (default: admin.listen, or "+defaults.Admin.Listen+")")
+	cmd.Flags().StringVar(&f.redis, "redis", "", "keep decisions and strikes in the Redis at this `URL`, such as redis://HOST:6379 (default: redis.url)")
+	cmd.Flags().StringVar(&f.clickHouse, "clickhouse", "", "keep the audit in the ClickHouse at this `DSN`, such as clickhouse://HOST:9000 (default: clickhouse.url)")
+	cmd.Flags().StringVar(&f.enforce, "enforce", "", "put decisions in force up to this `STEP`, whatever the config's enforce says: off, limit, challenge or ban")
+	cmd.Flags().Lookup("enforce").NoOptDefVal = "ban"
+	cmd.Flags().StringArrayVar(&f.tails, "tail", nil, "follow this `FILE` or quoted glob; - is standard input (repeatable)")
 }
 
 func (f *runFlags) run(ctx context.Context, e env) error {
@@ -86,37 +91,19 @@ func (f *runFlags) run(ctx context.Context, e env) error {
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
 
-	settings, err := f.load()
+	options, err := f.options(e)
 	if err != nil {
 		return err
 	}
-	limitMemory(&settings)
+	limitMemory(&options.Settings)
 	// The text handler quotes whatever is not printable, so no text can act on a terminal or begin a line.
 	log := slog.New(slog.NewTextHandler(e.stderr, nil))
-	reload := func() (config.Config, error) {
+	options.Hangups, options.Log, options.Started = hangups, log, func() { tellSystemd(log) }
+	options.Reload = func() (config.Config, error) {
 		if f.enforce != "" {
 			log.Warn("--enforce overrides the config's enforce until levee is restarted without it", "enforce", f.enforce)
 		}
 		return f.load()
-	}
-	options := daemon.Options{
-		Settings: settings, Reload: reload, Hangups: hangups, Log: log, Now: time.Now,
-		AdminMayMove: f.admin == "" && !namesAdminAddress(f.input.config), EnforceIsFlag: f.enforce != "",
-		Started: func() { tellSystemd(log) },
-	}
-	if slices.Contains(f.tails, "-") {
-		options.Stdin = e.stdin
-	}
-	if slices.Contains(settings.Fleet.Roles, config.RoleGate) {
-		options.Edge, err = f.fleet.edgeOptions(&settings)
-	} else {
-		options.Fleet, err = f.fleet.options(&settings, options.Stdin != nil)
-	}
-	if err == nil && isEdgeAgent(&options) {
-		options.Edge, err = f.fleet.edgeOptions(&settings)
-	}
-	if err != nil {
-		return err
 	}
 	if options.Fleet != nil {
 		tuneHeapForReading()
@@ -132,6 +119,29 @@ func (f *runFlags) run(ctx context.Context, e env) error {
 		return err
 	}
 	return d.Run(ctx)
+}
+
+// options say what kind of levee the config and the flags make.
+func (f *runFlags) options(e env) (daemon.Options, error) {
+	settings, err := f.load()
+	if err != nil {
+		return daemon.Options{}, err
+	}
+	options := daemon.Options{
+		Settings: settings, Now: time.Now, AdminMayMove: f.admin == "" && !namesAdminAddress(f.input.config), EnforceIsFlag: f.enforce != "",
+	}
+	if slices.Contains(f.tails, "-") {
+		options.Stdin = e.stdin
+	}
+	if slices.Contains(settings.Fleet.Roles, config.RoleGate) {
+		options.Edge, err = f.fleet.edgeOptions(&settings)
+	} else {
+		options.Fleet, err = f.fleet.options(&settings, options.Stdin != nil)
+	}
+	if err == nil && isEdgeAgent(&options) {
+		options.Edge, err = f.fleet.edgeOptions(&settings)
+	}
+	return options, err
 }
 
 // load reads the config and lays the flags over it, at the start and at each reload.

@@ -13,6 +13,9 @@ import (
 // maxAnswerBytes is far above any batch that a broker is set to take.
 const maxAnswerBytes = 1 << 30
 
+// rawCorrelationID can stay the same: a connection carries one request at a time, and the library counts its own up from 1.
+const rawCorrelationID = 1<<31 - 1
+
 var (
 	errMalformed = errors.New("the broker's answer is cut short or malformed")
 	errTooOld    = errors.New("the broker is older than Kafka 0.11")
@@ -49,12 +52,11 @@ func (r *rawFetch) Prepare(version int16) { r.version = version }
 func (*rawFetch) Required(map[protocol.ApiKey]int16) bool { return true }
 
 func (r *rawFetch) RawExchange(conn io.ReadWriter) (protocol.Message, error) {
-	// A connection carries one request at a time, and the library counts its own up from 1.
-	const correlationID, firstWithTransactions = 1<<31 - 1, 4
+	const firstWithTransactions = 4
 	if r.version < firstWithTransactions {
 		return nil, errTooOld
 	}
-	if err := protocol.WriteRequest(conn, r.version, correlationID, clientID, r.Request); err != nil {
+	if err := protocol.WriteRequest(conn, r.version, rawCorrelationID, clientID, r.Request); err != nil {
 		return nil, err
 	}
 	var head [8]byte
@@ -62,7 +64,7 @@ func (r *rawFetch) RawExchange(conn io.ReadWriter) (protocol.Message, error) {
 		return nil, err
 	}
 	size := binary.BigEndian.Uint32(head[:]) - 4
-	if size > maxAnswerBytes || binary.BigEndian.Uint32(head[4:]) != correlationID {
+	if size > maxAnswerBytes || binary.BigEndian.Uint32(head[4:]) != rawCorrelationID {
 		return nil, fmt.Errorf("%w: it begins %x", errMalformed, head)
 	}
 	body := make([]byte, size)

@@ -107,6 +107,17 @@ type Daemon struct {
 // UsageError is what Open gives for options that do not go together.
 type UsageError struct{ error }
 
+// Check refuses options that do not go together.
+func (o *Options) Check() error {
+	if err := o.checkGate(); err != nil {
+		return err
+	}
+	if err := o.Settings.CheckMemory(); err != nil {
+		return fmt.Errorf("limits.memory_mib: %w", err)
+	}
+	return nil
+}
+
 // Open takes the data folder and the admin address. Run releases them.
 func Open(options Options) (*Daemon, error) {
 	d := &Daemon{
@@ -118,12 +129,9 @@ func Open(options Options) (*Daemon, error) {
 	d.settings.Store(&settings)
 	d.versions.init(&settings, options.EnforceIsFlag)
 	d.lastReload.Store(&admin.Reload{})
-	err := options.checkGate()
+	err := options.Check()
 	if err != nil {
 		return nil, &UsageError{err}
-	}
-	if err := settings.CheckMemory(); err != nil {
-		return nil, &UsageError{fmt.Errorf("limits.memory_mib: %w", err)}
 	}
 	if d.folder, err = openFolder(&settings, options.Edge != nil, d.log); err != nil {
 		return nil, err

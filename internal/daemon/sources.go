@@ -20,8 +20,8 @@ const historyBytes = 4 << 20
 // openFeeds opens every source, or none.
 func (d *Daemon) openFeeds(head checkpointHead) (feeds []*feed, err error) {
 	settings := d.settings.Load()
-	tails := distinctTails(settings)
-	if err := refuseOverlap(tails); err != nil {
+	tails, err := Tails(settings)
+	if err != nil {
 		return nil, err
 	}
 	input := func(own *config.Input) collector.Options {

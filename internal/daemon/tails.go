@@ -22,6 +22,12 @@ func distinctTails(settings *config.Config) (tails []config.TailSource) {
 	return tails
 }
 
+// Tails gives the files that levee run follows, and its refusal if two of them are one.
+func Tails(settings *config.Config) ([]config.TailSource, error) {
+	tails := distinctTails(settings)
+	return tails, refuseOverlap(tails)
+}
+
 // refuseOverlap looks for a file that two paths lead to, since its clients would seem twice as busy.
 func refuseOverlap(tails []config.TailSource) error {
 	owners := map[string]string{}

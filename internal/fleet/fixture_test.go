@@ -8,9 +8,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/fxamacker/cbor/v2"
 
+	"github.com/levee/levee/internal/actions/store"
 	"github.com/levee/levee/internal/broker"
 	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/internal/compat/fixture"
@@ -43,7 +45,7 @@ func TestMessagesFixture(t *testing.T) {
 	kinds := fmt.Sprintln(".kinds", kindBatch, kindAdvice, kindReports, kindPolicy, kindQuestion, kindAnswer, kindPulse, kindMemo)
 	fixture.Check(t, fixture.Sample{
 		Name: "fleet-messages", Formats: []compat.Format{compat.Fleet}, Read: read,
-		Shape: kinds + ".protocol " + w.protocol() + "\n" + fixture.Types(sent, sourceNote{}, snapshotNote{}, judgeLedger{}, shareLedger{}),
+		Shape: kinds + ".protocol " + protocolOf(w.identity) + "\n" + fixture.Types(sent, sourceNote{}, snapshotNote{}, judgeLedger{}, shareLedger{}),
 		Write: func() ([]byte, any) { return w.framer.sealMessage(kindPulse, &sent), sent },
 	})
 	var next map[string]map[string]cbor.RawMessage
@@ -123,6 +125,10 @@ func TestCheckpointsFixture(t *testing.T) {
 		Write: func() ([]byte, any) {
 			r, files := newRig(t, 1, 1, hits, 20), map[string][]byte{}
 			r.finish()
+			// The scanner's own decisions have ended by the wall clock.
+			lasting := r.clerk.entries[len(r.clerk.entries)-1].Decision
+			lasting.Expires = time.Unix(4e9, 0).UTC()
+			r.judge.court.Restore(store.State{Decisions: []schemas.Decision{lasting}})
 			for name, m := range machines(r) {
 				var saved bytes.Buffer
 				ok(t, m.save(&saved))

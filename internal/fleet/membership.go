@@ -69,7 +69,7 @@ func (w *Worker) join() (*broker.Group, error) {
 		topics = append(topics, w.names.findings)
 	}
 	return broker.Join(w.options.Kafka, broker.GroupOptions{
-		Group: w.names.group, Topics: topics, Protocol: w.protocol(), Timeout: w.options.Settings.Fleet.Failover,
+		Group: w.names.group, Topics: topics, Protocol: protocolOf(w.identity), Timeout: w.options.Settings.Fleet.Failover,
 		Assign: func(candidates []broker.Candidate, places []broker.Place) map[string][]broker.Place {
 			return assign(candidates, places, w.names.findings)
 		},
@@ -82,8 +82,14 @@ func (w *Worker) join() (*broker.Group, error) {
 	})
 }
 
-// protocol is what Kafka makes a group's members agree on. A release that reads two versions offers one for each.
-func (w *Worker) protocol() string { return fmt.Sprintf("%s-v%d", w.identity, compat.Fleet.Version()) }
+// Protocol is what Kafka makes a group's members agree on. A release that reads two versions offers one for each.
+func Protocol(settings *config.Config, secret []byte, shares int) string {
+	return protocolOf(identityOf(settings, secret, shares))
+}
+
+func protocolOf(identity string) string {
+	return fmt.Sprintf("%s-v%d", identity, compat.Fleet.Version())
+}
 
 func (w *Worker) stores() (count int) {
 	for _, url := range [...]string{w.options.Settings.Redis.URL, w.options.Settings.ClickHouse.URL} {

@@ -130,12 +130,17 @@ func (w *Worker) ensureTopics(ctx context.Context) (shares int, err error) {
 	} else if err != nil {
 		return 0, err
 	}
-	shares, state := counts[0], counts[3]
+	return Shares(&w.options.Settings.Fleet, counts)
+}
+
+// Shares gives the number of shares for the partitions that the fleet's own topics have, in the order of [Topics].
+func Shares(settings *config.Fleet, partitions []int) (int, error) {
+	n, shares, state := namesOf(settings), partitions[0], partitions[3]
 	switch {
 	case shares > pipeline.NumShards:
-		return 0, fmt.Errorf("topic %s has %d partitions, and a fleet can use at most %d", w.names.events, shares, pipeline.NumShards)
+		return 0, fmt.Errorf("topic %s has %d partitions, and a fleet can use at most %d", n.events, shares, pipeline.NumShards)
 	case state <= shares:
-		return 0, fmt.Errorf("topic %s has %d partitions and needs %d, which is one more than %s has", w.names.state, state, shares+1, w.names.events)
+		return 0, fmt.Errorf("topic %s has %d partitions and needs %d, which is one more than %s has", n.state, state, shares+1, n.events)
 	}
 	return shares, nil
 }

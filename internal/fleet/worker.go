@@ -106,12 +106,16 @@ func newWorker(options Options) *Worker {
 	return w
 }
 
+func identityOf(settings *config.Config, secret []byte, shares int) string {
+	mac := hmac.New(sha256.New, secret)
+	fmt.Fprintf(mac, "fleet identity %q %d", pipeline.SiteNames(settings), shares)
+	return fmt.Sprintf("levee-%x", mac.Sum(nil)[:8])
+}
+
 // divide sets up all that follows from the number of shares.
 func (w *Worker) divide(shares int) {
 	settings, core := w.options.Settings, w.options.Core
-	mac := hmac.New(sha256.New, core.Secret)
-	fmt.Fprintf(mac, "fleet identity %q %d", pipeline.SiteNames(settings), shares)
-	w.shares, w.identity = shares, fmt.Sprintf("levee-%x", mac.Sum(nil)[:8])
+	w.shares, w.identity = shares, identityOf(settings, core.Secret, shares)
 	w.framer, w.router, w.control = newFramer(core.Secret, w.identity), pipeline.NewRouter(settings, core, shares), newControl(w)
 	if w.has(config.RoleCollector) {
 		w.collect = newCollect(w)

@@ -89,6 +89,12 @@ func CutPort(s string) (host string, found bool) {
 	return s, false
 }
 
+// IsPrivate reports whether an address cannot be that of a client on the internet.
+func IsPrivate(addr netip.Addr) bool {
+	carrierNAT := netip.PrefixFrom(netip.AddrFrom4([4]byte{100, 64}), 10)
+	return addr.IsPrivate() || addr.IsLoopback() || addr.IsLinkLocalUnicast() || addr.IsUnspecified() || carrierNAT.Contains(addr)
+}
+
 // IsHostName reports whether s has the form of a DNS name, which a damaged address has not.
 func IsHostName(s string) bool {
 	if s == "" || len(s) > 254 || s[0] == '-' || s[0] == '.' {

@@ -19,3 +19,6 @@ func setPaused(config.XDP, bool) (bool, error)                { return false, er
 func inspect(config.XDP) (*filter.State, [filter.NumLists]int, error) {
 	return nil, [filter.NumLists]int{}, errNotLinux
 }
+
+// Probe asks the kernel what [Open] would meet.
+func Probe(config.XDP) (Prospects, error) { return Prospects{}, errNotLinux }

@@ -29,7 +29,7 @@ func (c claim) Close() error {
 
 // lock claims an interface with an abstract socket, which belongs to the network namespace and ends with the process.
 func lock(device string) (io.Closer, error) {
-	name := "@levee/xdp/" + device
+	name := lockName(device)
 	for range lockAttempts {
 		listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: name})
 		if err == nil {
@@ -48,6 +48,8 @@ func lock(device string) (io.Closer, error) {
 	// Anyone can take such a name, and an ordinary user must not be able to keep the filter from starting.
 	return io.NopCloser(nil), nil
 }
+
+func lockName(device string) string { return "@levee/xdp/" + device }
 
 // checkHolder gives [ErrInUse] if whoever listens on the name could be a levee, and ECONNREFUSED if nobody does.
 func checkHolder(name string) error {

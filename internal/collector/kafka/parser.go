@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -61,6 +62,9 @@ func (p *Parser) Parse(record string, events []schemas.Event, skip func(line str
 	}
 	return events, lines
 }
+
+// Format describes the format of the latest line of a gateway, or else of a gate.
+func (p *Parser) Format() string { return cmp.Or(p.lines.Format(), p.gates.Format()) }
 
 // Unfinished reports whether the records so far end within a container's fragmented line.
 func (p *Parser) Unfinished() bool { return p.lines.Unfinished() }

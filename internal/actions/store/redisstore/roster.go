@@ -133,16 +133,24 @@ func (c *client) enforcers(ctx context.Context, patience time.Duration) (list []
 	return nil, c.describe(err)
 }
 
-func (c *client) readRoster(ctx context.Context, wanted position) (list []Enforcer, err error) {
-	roster, entries := c.key("enforcers"), map[string]string{}
+func (c *client) scanRoster(ctx context.Context) (entries map[string]string, err error) {
+	entries = map[string]string{}
 	for cursor, more := uint64(0), true; more && len(entries) < maxEnforcers; more = cursor != 0 {
 		var pairs []string
-		if pairs, cursor, err = c.redis.HScan(ctx, roster, cursor, "", pageSize).Result(); err != nil {
+		if pairs, cursor, err = c.redis.HScan(ctx, c.key("enforcers"), cursor, "", pageSize).Result(); err != nil {
 			return nil, err
 		}
 		for i := 0; i+1 < len(pairs); i += 2 {
 			entries[pairs[i]] = pairs[i+1]
 		}
+	}
+	return entries, nil
+}
+
+func (c *client) readRoster(ctx context.Context, wanted position) (list []Enforcer, err error) {
+	entries, err := c.scanRoster(ctx)
+	if err != nil {
+		return nil, err
 	}
 	latest, err := c.head(ctx)
 	var gone []string
@@ -162,7 +170,7 @@ func (c *client) readRoster(ctx context.Context, wanted position) (list []Enforc
 		list = append(list, Enforcer{Name: name, About: e.About, Current: current, Silent: time.Since(e.Time) > silentAfter, PauseAt: e.PauseAt, Policy: int(e.Policy)})
 	}
 	if len(gone) > 0 {
-		c.redis.HDel(ctx, roster, gone...) // A reader without the right leaves it to the next.
+		c.redis.HDel(ctx, c.key("enforcers"), gone...) // A reader without the right leaves it to the next.
 	}
 	slices.SortFunc(list, func(a, b Enforcer) int { return strings.Compare(a.Name, b.Name) })
 	return list, err

@@ -68,11 +68,11 @@ type Forwarding struct {
 
 func (f *Forwarding) note(peer netip.Addr, list string) {
 	hop, _ := forwarded.LastHop(list)
-	if addr, ok := forwarded.Address(hop); !ok || addr == peer || isPrivate(addr) || !peer.IsValid() {
+	if addr, ok := forwarded.Address(hop); !ok || addr == peer || forwarded.IsPrivate(addr) || !peer.IsValid() {
 		return
 	}
 	f.lines++
-	if isPrivate(peer) {
+	if forwarded.IsPrivate(peer) {
 		f.fromPrivate++
 	}
 	if f.peerCount < len(f.peers) && !slices.Contains(f.peers[:f.peerCount], peer) {
@@ -92,10 +92,4 @@ func (f *Forwarding) Suspicious(events int64) int64 {
 		return 0
 	}
 	return lines
-}
-
-func isPrivate(addr netip.Addr) bool {
-	carrierNAT := netip.PrefixFrom(netip.AddrFrom4([4]byte{100, 64}), 10)
-	return addr.IsPrivate() || addr.IsLoopback() || addr.IsLinkLocalUnicast() || addr.IsUnspecified() ||
-		carrierNAT.Contains(addr)
 }

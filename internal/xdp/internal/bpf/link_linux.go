@@ -108,9 +108,8 @@ func (f *Filter) attach() (passedOver, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", f.options.Device, err)
 	}
-	const ethernetAddressBytes = 6
-	if len(device.HardwareAddr) != ethernetAddressBytes && device.Flags&net.FlagLoopback == 0 {
-		return nil, fmt.Errorf("XDP: %s does not carry Ethernet frames", device.Name)
+	if err := checkEthernet(device); err != nil {
+		return nil, fmt.Errorf("XDP: %w", err)
 	}
 	flags := map[filter.Mode]link.XDPAttachFlags{filter.Native: link.XDPDriverMode, filter.Generic: link.XDPGenericMode}
 	for _, mode := range f.options.Modes {
@@ -122,6 +121,14 @@ func (f *Filter) attach() (passedOver, err error) {
 		passedOver = errors.Join(passedOver, fmt.Errorf("%s XDP: %w", mode, explainAttach(err, device)))
 	}
 	return nil, passedOver
+}
+
+func checkEthernet(device *net.Interface) error {
+	const ethernetAddressBytes = 6
+	if len(device.HardwareAddr) != ethernetAddressBytes && device.Flags&net.FlagLoopback == 0 {
+		return fmt.Errorf("%s does not carry Ethernet frames", device.Name)
+	}
+	return nil
 }
 
 // explainAttach makes up for the kernel, which gives a link no more than an error number.

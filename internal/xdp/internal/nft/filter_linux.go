@@ -225,6 +225,17 @@ func Inspect(device string) (state *filter.State, live [filter.NumLists]int, err
 	return filter.Inspect(f)
 }
 
+// Probe says why no table could be made, as far as listing them shows.
+func Probe(device string) error {
+	f, err := dial(device)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	_, err = f.tables()
+	return err
+}
+
 // unlessUnsupported hides the errors of a kernel without nftables, which has no table either.
 func unlessUnsupported(err error) error {
 	if errors.Is(err, errors.ErrUnsupported) || errors.Is(err, unix.EPROTONOSUPPORT) || errors.Is(err, unix.EINVAL) {
