@@ -7,6 +7,7 @@ PYTHON ?= python3
 VENV ?= .cache/venv
 PYTHON_CODE := internal/bench/forest deployments/local/chdb_server.py
 NOTEBOOK_VENV := .cache/notebooks
+DEPLOYMENT_TOOLS := .cache/deployment-tools
 FUZZTIME ?= 10s
 # The committed XDP objects are those of Debian's clang 19. Other releases give other bytes.
 LLVM_VERSION := 19
@@ -25,7 +26,7 @@ WITH_ASSEMBLY := ./detector/iforest ./detector/dbscan ./internal/nearby ./intern
 WITH_PROGRAMS := PATH="$(CURDIR)/.cache/programs/bin:$$PATH"
 
 .PHONY: build profile test testrace programs servers notebooks linters lint lint-go lint-python lint-tidy lint-generated generate example fuzz
-.PHONY: dist test-upgrade fixtures
+.PHONY: dist test-upgrade fixtures check-deployments
 .PHONY: generate-xdp lint-xdp bench-xdp
 .PHONY: bench bench-detection bench-gate bench-speed bench-scale bench-fleet bench-console bench-forest clean
 # Benchmarks that ran side by side would measure each other.
@@ -78,6 +79,16 @@ testrace: programs servers notebooks
 programs:
 	@.ci/programs
 
+# This adds the tests that need Buildah, Compose and Kubernetes. Run it as root, with micromamba on the PATH.
+check-deployments: programs servers $(DEPLOYMENT_TOOLS)/.ready
+	$(WITH_PROGRAMS):"$(CURDIR)/$(DEPLOYMENT_TOOLS)/bin" CI=true go test -vet=off -count=1 -timeout 30m -tags tools -v ./deployments
+
+$(DEPLOYMENT_TOOLS)/.ready:
+	CONDA_PKGS_DIRS="$(CURDIR)/$(@D)-packages" MAMBA_REGISTER_ENVS=false micromamba create --quiet --yes --prefix "$(CURDIR)/$(@D)" \
+		--override-channels --channel conda-forge buildah=1.43 docker-compose=5.5 etcd=3.4 kubernetes-client=1.34 kubernetes-server=1.34
+	rm -rf $(@D)-packages
+	touch $@
+
 servers:
 	@for server in kafka redis clickhouse; do \
 		deployments/local/$$server fetch || echo "The tests that need $$server will be skipped." >&2; \
@@ -96,6 +107,7 @@ lint: lint-go lint-python lint-tidy lint-generated lint-xdp
 
 lint-go: $(GOLANGCI)
 	go vet ./...
+	go vet -tags tools ./deployments
 	GOOS=darwin GOARCH=arm64 go vet $(WITH_ASSEMBLY)
 	$(GOLANGCI) run ./...
 
