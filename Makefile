@@ -153,7 +153,7 @@ example:
 	go run ./internal/bench/example examples/access.log.gz
 
 fuzz:
-	.ci/fuzz $(FUZZTIME)
+	.ci/fuzz $(FUZZTIME) '$(FUZZ)'
 
 # One part that fails does not keep the others from running.
 bench:

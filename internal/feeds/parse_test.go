@@ -278,10 +278,12 @@ func TestAnExportReadsBack(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	for _, form := range forms {
-		f.Add(form.text)
+		f.Add(form.text, "", "", "", "")
 	}
-	f.Fuzz(func(t *testing.T, text string) {
-		list, err := Parse([]byte(text), Layout{}, start)
+	f.Add(`{"result":{"bad":[{"who":{"v4":"45.33.0.1"},"level":7,"ends":"2099-01-01"}]}}`, "result.bad", "who.v4", "level", "ends")
+	f.Add("SRC;level\n45.33.0.0/24;0,5;1900000000", "", "SRC", "2", "3")
+	f.Fuzz(func(t *testing.T, text, within, address, score, expires string) {
+		list, err := Parse([]byte(text), Layout{List: within, Address: address, ScoreField: score, Expires: expires}, start)
 		if err != nil {
 			return
 		}

@@ -23,7 +23,7 @@ import (
 
 func noon() time.Time { return time.Date(2030, 3, 14, 12, 0, 0, 0, time.UTC) }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -31,7 +31,7 @@ func check(t *testing.T, err error) {
 }
 
 // newDesk has an audit with the records, and a court that holds nothing.
-func newDesk(t *testing.T, records []schemas.AuditRecord) *Desk {
+func newDesk(t testing.TB, records []schemas.AuditRecord) *Desk {
 	log, err := sqliteaudit.Open(filepath.Join(t.TempDir(), "audit.db"))
 	check(t, err)
 	t.Cleanup(func() { check(t, log.Close()) })

@@ -35,7 +35,7 @@ func read(t *testing.T, encoded string) (hello *tls.ClientHelloInfo) {
 	return hello
 }
 
-func recorded(t *testing.T) map[string][]string {
+func recorded(t testing.TB) map[string][]string {
 	t.Helper()
 	text, err := os.ReadFile("testdata/hellos.txt")
 	if err != nil {
