@@ -28,6 +28,7 @@ WITH_PROGRAMS := PATH="$(CURDIR)/.cache/programs/bin:$$PATH"
 .PHONY: build profile test testrace programs servers notebooks linters lint lint-go lint-python lint-tidy lint-generated generate example fuzz
 .PHONY: dist test-upgrade fixtures check-deployments
 .PHONY: generate-xdp lint-xdp bench-xdp
+.PHONY: drill soak
 .PHONY: bench bench-detection bench-gate bench-speed bench-scale bench-fleet bench-console bench-forest clean
 # Benchmarks that ran side by side would measure each other.
 .NOTPARALLEL:
@@ -154,6 +155,15 @@ example:
 
 fuzz:
 	.ci/fuzz $(FUZZTIME) '$(FUZZ)'
+
+# Both need root. docs/drill.md has the flags.
+drill: build servers
+	go build -o bin/drill ./internal/bench/drill
+	$(WITH_PROGRAMS) bin/drill $(FLAGS)
+
+soak: build servers
+	go build -o bin/drill ./internal/bench/drill
+	$(WITH_PROGRAMS) bin/drill soak $(if $(FOR),-for $(FOR)) $(FLAGS)
 
 # One part that fails does not keep the others from running.
 bench:

@@ -66,6 +66,8 @@ type journal struct {
 	// witness, if set, sees each outcome before it waits for the disk.
 	witness func(*actions.Outcome)
 	busy    timing.Busy
+	// ahead counts the jobs, from the first of those being written, whose changes the store already has. It is the writer's.
+	ahead int
 
 	mu    sync.Mutex
 	queue []job
@@ -167,6 +169,7 @@ func (j *journal) run(stop <-chan struct{}) {
 		if len(group) > 0 {
 			began := time.Now()
 			j.write(group, stop)
+			j.ahead = max(j.ahead-len(group), 0)
 			j.busy.Since(began)
 			wake.Nudge(j.room)
 		}
@@ -205,7 +208,7 @@ func (j *journal) write(group []job, stop <-chan struct{}) {
 			err = j.folder.audit.Append(context.Background(), records)
 		}
 		if err == nil {
-			records, err = nil, j.applyInTurn(group)
+			records, err = nil, j.applyRest(group)
 		}
 		if (err == nil || deferred(err)) && rollupRows > 0 {
 			err = cmp.Or(j.folder.audit.AppendRollup(context.Background(), rollup.Without(stones)), err)
@@ -213,10 +216,42 @@ func (j *journal) write(group []job, stop <-chan struct{}) {
 		if j.settle(group, err); err == nil || deferred(err) {
 			return
 		}
-		if attempt == maxAttempts || !pause(j.retryWait(attempt), stop) {
+		if attempt == maxAttempts || !j.awaitRetry(group, j.retryWait(attempt), stop) {
 			j.update(func(s *journalState) { s.lose(len(records) + rollupRows) })
 			j.log.Error("gave up on a write", "lost_audit_records", len(records)+rollupRows, "error", err)
 			return
+		}
+	}
+}
+
+// applyRest leaves out what went ahead, but still learns whether Redis has that by now.
+func (j *journal) applyRest(group []job) error {
+	if j.ahead >= len(group) {
+		return j.apply(nil)
+	}
+	return j.applyInTurn(group[j.ahead:])
+}
+
+// awaitRetry meanwhile lets changes go to Redis ahead of their records. Other hosts enforce by them, and a full disk here
+// must not keep a ban from those.
+func (j *journal) awaitRetry(group []job, length time.Duration, stop <-chan struct{}) (due bool) {
+	if j.folder.redis == nil {
+		return pause(length, stop)
+	}
+	defer wake.Nudge(j.wake)
+	for retry := time.After(length); ; {
+		j.mu.Lock()
+		waiting := slices.Concat(group[min(j.ahead, len(group)):], j.queue[max(j.ahead-len(group), 0):])
+		j.mu.Unlock()
+		if err := j.applyInTurn(waiting); err == nil || deferred(err) {
+			j.ahead += len(waiting)
+		}
+		select {
+		case <-j.wake:
+		case <-retry:
+			return true
+		case <-stop:
+			return false
 		}
 	}
 }

@@ -54,6 +54,44 @@ func (r *rig) untilRedisHas(server *testenv.RedisServer, banned ...string) {
 	})
 }
 
+func TestFullDiskKeepsNoDecisionFromRedis(t *testing.T) {
+	redis := testenv.StartRedis(t)
+	r := newRedisRig(t, redis.URL())
+	disk := r.withFaultyAudit()
+	// No retry comes while the disk is full, and so no write is given up.
+	r.start().daemon.journal.retryWait = func(int) time.Duration { return time.Hour }
+	r.order(admin.Ban, bystander, "1h")
+
+	disk.full.Store(true)
+	r.feed(scan(scanner, r.now()))
+	r.until("the ban is in Redis", func() bool { return redis.Client.Get(t.Context(), "suspect:"+scanner).Val() == "ban" })
+	_, err := r.client.Order(t.Context(), admin.Unban, admin.Order{Subject: bystander, Author: "on-call"})
+	wantStatus(t, err, http.StatusServiceUnavailable, "not on disk")
+	r.until("the pardon that waits behind it is there too", func() bool { return !redis.Holds("suspect:" + bystander) })
+	if status := r.status(); status.Ready || status.Storage.Queued == 0 || status.Storage.Lost > 0 {
+		t.Errorf("the records should still wait: %+v", status.Storage)
+	}
+}
+
+func TestRecordsFollowTheDecisionsThatWentAhead(t *testing.T) {
+	redis := testenv.StartRedis(t)
+	r := newRedisRig(t, redis.URL())
+	disk := r.withFaultyAudit()
+	r.start().untilCheckpoint()
+	disk.full.Store(true)
+	r.feed(scan(scanner, r.now()))
+	r.until("the ban is in Redis", func() bool { return redis.Holds("suspect:" + scanner) })
+	_, err := r.client.Order(t.Context(), admin.Unban, admin.Order{Subject: bystander, Author: "on-call"})
+	wantStatus(t, err, http.StatusServiceUnavailable, "not on disk")
+
+	disk.full.Store(false)
+	r.untilRedisHas(redis, scanner)
+	r.order(admin.Ban, "192.0.2.44", "1h")
+	if !redis.Holds("suspect:192.0.2.44") || len(r.explain(scanner).History) == 0 || r.status().Storage.Lost > 0 {
+		t.Errorf("after the disk recovered: %+v, with the history %v", r.status().Storage, r.explain(scanner).History)
+	}
+}
+
 func TestRedisOutages(t *testing.T) {
 	type server = testenv.RedisServer
 	for name, fault := range map[string]struct{ begin, end func(*server) }{

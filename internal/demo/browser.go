@@ -2,16 +2,13 @@ package demo
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/binary"
-	"encoding/hex"
 	"fmt"
 	"net/http"
-	"net/url"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
+
+	"github.com/levee/levee/internal/puzzle"
 )
 
 var browsers = [...]string{
@@ -25,7 +22,6 @@ var browsers = [...]string{
 var (
 	assetPattern = regexp.MustCompile(`(?:href|src)="(/[^"]+\.(?:css|svg))"`)
 	linkPattern  = regexp.MustCompile(`<a [^>]*href="(/books/\d+)"`)
-	termPattern  = regexp.MustCompile(`data-([a-z]+)="([^"]*)"`)
 )
 
 // newBrowser gives a client with a browser's agent, which bots have too.
@@ -72,30 +68,10 @@ func (c *client) browse(ctx context.Context, path, referer string, clicks int) {
 	}
 }
 
-func puzzleTerms(page string) map[string]string {
-	terms := map[string]string{}
-	for _, match := range termPattern.FindAllStringSubmatch(page, -1) {
-		terms[match[1]] = match[2]
-	}
-	return terms
-}
-
 // solve does what the puzzle's script does, and keeps the pass. It gives the number of hashes that this took.
 func (c *client) solve(ctx context.Context, page string) int {
-	terms := puzzleTerms(page)
-	seed, _ := hex.DecodeString(terms["seed"])
-	threshold, _ := strconv.ParseUint(terms["threshold"], 10, 32)
-	proofs, _ := strconv.Atoi(terms["proofs"])
-	var lucky []string
-	var nonce uint32
-	for ; len(lucky) < proofs && threshold > 0; nonce++ {
-		var message [32]byte
-		if sum := sha256.Sum256(binary.BigEndian.AppendUint32(append(message[:0], seed...), nonce)); uint64(binary.BigEndian.Uint32(sum[:])) < threshold {
-			lucky = append(lucky, strconv.FormatUint(uint64(nonce), 10))
-		}
-	}
-	form := url.Values{"script": {"1"}, "ticket": {terms["ticket"]}, "answer": {strings.Join(lucky, ".")}}
-	verified, err := c.exchange(ctx, http.MethodPost, "/.levee/challenge/verify", form.Encode(), "Sec-Fetch-Site", "same-origin")
+	form, hashes := puzzle.Solve(page)
+	verified, err := c.exchange(ctx, http.MethodPost, puzzle.VerifyPath, form.Encode(), "Sec-Fetch-Site", "same-origin")
 	if err != nil {
 		return 0
 	}
@@ -103,5 +79,5 @@ func (c *client) solve(ctx context.Context, page string) int {
 	if verified.status != http.StatusSeeOther || len(c.cookies) == 0 {
 		c.show.fail(fmt.Errorf("the answer to a puzzle got status %d and no pass", verified.status))
 	}
-	return int(nonce)
+	return hashes
 }

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/levee/levee/internal/puzzle"
 )
 
 // group is a kind of client, and what became of its requests.
@@ -79,7 +81,7 @@ func (c *client) send(ctx context.Context, method, path, form string, headers ..
 	case status == http.StatusTooManyRequests:
 		seconds, _ := strconv.Atoi(response.header.Get("Retry-After"))
 		a.outcome, a.retryAfter = slowed, time.Duration(seconds)*time.Second
-	case status == http.StatusForbidden && puzzleTerms(a.body)["ticket"] != "":
+	case status == http.StatusForbidden && puzzle.Is(a.body):
 		a.outcome = puzzled
 	case status == http.StatusForbidden:
 		a.outcome = banned

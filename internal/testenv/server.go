@@ -46,6 +46,14 @@ func needFetched(tb testing.TB, name string) {
 	}
 }
 
+// NeedServers skips a test that starts Kafka, Redis and ClickHouse in its own way, unless all can run.
+func NeedServers(tb testing.TB) {
+	tb.Helper()
+	needFetched(tb, "kafka")
+	needFetched(tb, "clickhouse")
+	StartRedis(tb).Stop()
+}
+
 // process is a server that can be killed and launched again.
 type process struct {
 	// dir holds its log.

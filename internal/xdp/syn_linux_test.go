@@ -1,13 +1,16 @@
 package xdp
 
 import (
+	"context"
 	"fmt"
+	"net"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/testenv/frame"
+	"github.com/levee/levee/internal/testenv/netns"
 	"github.com/levee/levee/schemas"
 )
 
@@ -67,6 +70,39 @@ func TestSYNsMustBeWithinAllThreeLimits(t *testing.T) {
 		if r.settle(r.everyTick); len(r.bursts) != len(reported) {
 			t.Errorf("the bursts were reported again: %d", len(r.bursts))
 		}
+	})
+}
+
+func TestForgedSYNsDoNotLockARealClientOut(t *testing.T) {
+	inEachMode(t, func(t *testing.T, r *rig) {
+		if r.mode == "nftables" {
+			return // It cannot tell that a SYN comes again.
+		}
+		r.limitSlowly(config.On)
+		r.settings.XDP.SYN.Overall.Burst = 6
+		r.start()
+		r.check(r.AddClients(abuser+"/32", abuser6+"/128"))
+		listener, err := r.Server.Listen(":443")
+		r.check(err)
+		defer listener.Close()
+		r.expectPassed("forged in a client's name", 6, flood(abuser, 50))
+		var once []frame.Frame
+		for i := range uint32(20) {
+			once = append(once, frame.Frame{Source: neighbour, Sequence: 1 + i})
+			r.expectPassed("a SYN that comes again at once", 0, slices.Repeat(once[i:], 3))
+		}
+
+		// The first is beyond its own limit, and the second beyond the overall one.
+		for source, target := range map[string]string{abuser: netns.ServerIPv4, abuser6: netns.ServerIPv6} {
+			ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+			conn, err := r.Client.Dial(ctx, source, net.JoinHostPort(target, "443"))
+			cancel()
+			r.check(err)
+			conn.Close()
+		}
+		r.expectPassed("new SYNs", 0, flood(neighbour, 20))
+		// Those two connections have taken more than the least wait, and two places in the second overall limit.
+		r.expectPassed("SYNs that come again after a wait", 6-2, once)
 	})
 }
 

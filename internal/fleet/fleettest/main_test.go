@@ -4,15 +4,13 @@
 package fleettest
 
 import (
-	"fmt"
-	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/levee/levee/internal/testenv"
 )
 
 const (
@@ -21,28 +19,11 @@ const (
 	pollEvery = 150 * time.Millisecond
 	// atOnce is how many fleets share the broker. They mostly wait, so it is more than go test would allow.
 	atOnce = 4
-
-	repository = "../../.."
 )
 
 var (
 	levee string
-	build = sync.OnceValue(func() error {
-		// go test keeps a result until something that the test has opened changes, and it cannot see into go build.
-		err := filepath.WalkDir(repository, func(path string, entry fs.DirEntry, err error) error {
-			if err == nil && entry.IsDir() && path != repository && strings.HasPrefix(entry.Name(), ".") {
-				return fs.SkipDir
-			}
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		if output, err := exec.Command("go", "build", "-o", levee, repository+"/cmd/levee").CombinedOutput(); err != nil {
-			return fmt.Errorf("build levee: %w\n%s", err, output)
-		}
-		return nil
-	})
+	build = sync.OnceValue(func() error { return testenv.BuildLevee(levee) })
 )
 
 func TestMain(m *testing.M) {

@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 )
 
 // IP protocols and IPv6 extension headers.
@@ -53,7 +54,11 @@ type Frame struct {
 	Port     uint16
 	Flags    byte
 	ICMPType byte
+	// Sequence is TCP's number. Without one, each encoding is another connection's.
+	Sequence uint32
 }
+
+var connections atomic.Uint32
 
 // Bytes encodes the frame. Only IPv4's header has a checksum.
 func (f Frame) Bytes() []byte {
@@ -115,6 +120,7 @@ func (f Frame) transport() []byte {
 	}
 	append16(data[:0], 50000, cmp.Or(f.Port, 443))
 	if f.Protocol == TCP {
+		binary.BigEndian.PutUint32(data[4:], cmp.Or(f.Sequence, 1<<31|connections.Add(1)))
 		data[12], data[13] = 5<<4, cmp.Or(f.Flags, SYN)
 	}
 	return data

@@ -3,6 +3,7 @@ package netns
 import (
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"runtime"
@@ -104,12 +105,38 @@ type Pair struct {
 }
 
 // NewPair needs root.
-func NewPair() (_ *Pair, err error) {
-	p := new(Pair)
-	if p.Server, err = New(); err == nil {
-		p.Client, err = New()
+func NewPair() (*Pair, error) {
+	server, err := New()
+	if err != nil {
+		return nil, err
 	}
-	if err == nil {
+	return pairWith(server)
+}
+
+// NewPairHere makes the process's own namespace the server's. It refuses one with any interface up, as the machine's has.
+func NewPairHere() (*Pair, error) {
+	links, err := net.Interfaces()
+	if err != nil {
+		return nil, err
+	}
+	for _, link := range links {
+		if link.Flags&net.FlagUp != 0 {
+			return nil, fmt.Errorf("this network namespace is no new one: %s is up", link.Name)
+		}
+	}
+	server := new(Namespace)
+	if server.handle, err = os.Open("/proc/self/ns/net"); err != nil {
+		return nil, err
+	}
+	if err := server.IP("link set lo up"); err != nil {
+		return nil, errors.Join(err, server.Close())
+	}
+	return pairWith(server)
+}
+
+func pairWith(server *Namespace) (_ *Pair, err error) {
+	p := &Pair{Server: server}
+	if p.Client, err = New(); err == nil {
 		err = p.Connect()
 	}
 	if err == nil {

@@ -62,7 +62,7 @@ func (p *Pair) Deliver(frames ...[]byte) (passed []bool, err error) {
 	}()
 	err = p.Server.Do(func() error {
 		for _, protocol := range []uint16{unix.ETH_P_IP, unix.ETH_P_IPV6} {
-			tap, err := packetSocket(ServerDevice, protocol)
+			tap, err := PacketSocket(ServerDevice, protocol)
 			if err != nil {
 				return err
 			}
@@ -100,7 +100,7 @@ func (p *Pair) Flood(count int, next func() []byte) error {
 
 func (p *Pair) withSender(work func(socket int) error) error {
 	return p.Client.Do(func() error {
-		sender, err := packetSocket(ClientDevice, 0)
+		sender, err := PacketSocket(ClientDevice, 0)
 		if err != nil {
 			return err
 		}
@@ -159,7 +159,8 @@ func exchange(sender int, taps []int, frames [][]byte) ([]bool, error) {
 	return arrived, nil
 }
 
-func packetSocket(device string, protocol uint16) (int, error) {
+// PacketSocket opens a raw socket on a device of the calling thread's namespace. With the protocol 0 it only sends.
+func PacketSocket(device string, protocol uint16) (int, error) {
 	link, err := net.InterfaceByName(device)
 	if err != nil {
 		return 0, err

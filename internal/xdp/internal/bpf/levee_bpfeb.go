@@ -19,6 +19,11 @@ type leveeAddressBan struct {
 	UnlistedIn uint64
 }
 
+type leveeBuckets struct {
+	_       structs.HostLayout
+	UntilNs [2]uint64
+}
+
 type leveeBurstKey struct {
 	_      structs.HostLayout
 	Client leveeClient
@@ -35,6 +40,12 @@ type leveeCounters struct {
 	Banned   uint64
 	Excess   [3]uint64
 	SynDrops uint64
+}
+
+type leveeDroppedSyn struct {
+	_    structs.HostLayout
+	Hash uint32
+	At   uint32
 }
 
 type leveePause struct {
@@ -84,6 +95,7 @@ const (
 	leveeMapPause        = "pause"
 	leveeMapSettings     = "settings"
 	leveeMapSynAddresses = "syn_addresses"
+	leveeMapSynDropped   = "syn_dropped"
 	leveeMapSynNetworks  = "syn_networks"
 	leveeMapSynOverall   = "syn_overall"
 	leveeProgLevee       = "levee"
@@ -146,6 +158,7 @@ type leveeMapSpecs struct {
 	Pause        *ebpf.MapSpec `ebpf:"pause"`
 	Settings     *ebpf.MapSpec `ebpf:"settings"`
 	SynAddresses *ebpf.MapSpec `ebpf:"syn_addresses"`
+	SynDropped   *ebpf.MapSpec `ebpf:"syn_dropped"`
 	SynNetworks  *ebpf.MapSpec `ebpf:"syn_networks"`
 	SynOverall   *ebpf.MapSpec `ebpf:"syn_overall"`
 }
@@ -184,6 +197,7 @@ type leveeMaps struct {
 	Pause        *ebpf.Map `ebpf:"pause"`
 	Settings     *ebpf.Map `ebpf:"settings"`
 	SynAddresses *ebpf.Map `ebpf:"syn_addresses"`
+	SynDropped   *ebpf.Map `ebpf:"syn_dropped"`
 	SynNetworks  *ebpf.Map `ebpf:"syn_networks"`
 	SynOverall   *ebpf.Map `ebpf:"syn_overall"`
 }
@@ -198,6 +212,7 @@ func (m *leveeMaps) Close() error {
 		m.Pause,
 		m.Settings,
 		m.SynAddresses,
+		m.SynDropped,
 		m.SynNetworks,
 		m.SynOverall,
 	)

@@ -44,21 +44,22 @@ INLINE int is_paused(void)
 	return !state || state->paused;
 }
 
-INLINE int is_spent(const u64 *bucket, const struct limit *limit, u64 now)
+INLINE int is_spent(const struct buckets *buckets, enum attempt attempt, const struct limit *limit, u64 now)
 {
-	return bucket && *bucket > now + limit->credit_ns;
+	return buckets && buckets->until_ns[attempt] > now + limit->credit_ns;
 }
 
 // spend takes no lock. Processors that race may let a few more SYNs through, and never fewer.
-INLINE void spend(void *map, const void *key, u64 *bucket, const struct limit *limit, u64 now)
+INLINE void spend(void *map, const void *key, struct buckets *buckets, enum attempt attempt, const struct limit *limit, u64 now)
 {
-	u64 until = now + limit->cost_ns;
-	if (!bucket)
-		map_update(map, key, &until, UPDATE_IF_ABSENT);
-	else if (*bucket < now)
-		*bucket = until;
+	struct buckets fresh = {};
+	fresh.until_ns[attempt] = now + limit->cost_ns;
+	if (!buckets)
+		map_update(map, key, &fresh, UPDATE_IF_ABSENT);
+	else if (buckets->until_ns[attempt] < now)
+		buckets->until_ns[attempt] = fresh.until_ns[attempt];
 	else
-		__sync_fetch_and_add(bucket, limit->cost_ns);
+		__sync_fetch_and_add(&buckets->until_ns[attempt], limit->cost_ns);
 }
 
 INLINE struct client network_of(const struct client *client)
@@ -72,23 +73,22 @@ INLINE struct client network_of(const struct client *client)
 
 // admit gives the first limit that a SYN exceeds, or SCOPES. Only a SYN within all three spends anything.
 // So a flooder cannot use up its neighbours' share, and buckets are made no faster than the overall limit.
-INLINE enum scope admit(const struct settings *s, const struct client *client)
+INLINE enum scope admit(const struct settings *s, const struct client *client, enum attempt attempt, u64 now)
 {
-	u64 now = now_ns();
-	u64 *own = map_lookup(&syn_addresses, client);
-	if (is_spent(own, &s->limits[PER_ADDRESS], now))
+	struct buckets *own = map_lookup(&syn_addresses, client);
+	if (is_spent(own, attempt, &s->limits[PER_ADDRESS], now))
 		return PER_ADDRESS;
 	struct client network = network_of(client);
-	u64 *shared = map_lookup(&syn_networks, &network);
-	if (is_spent(shared, &s->limits[PER_NETWORK], now))
+	struct buckets *shared = map_lookup(&syn_networks, &network);
+	if (is_spent(shared, attempt, &s->limits[PER_NETWORK], now))
 		return PER_NETWORK;
 	u32 index = 0;
-	u64 *overall = map_lookup(&syn_overall, &index);
-	if (is_spent(overall, &s->limits[OVERALL], now))
+	struct buckets *overall = map_lookup(&syn_overall, &index);
+	if (is_spent(overall, attempt, &s->limits[OVERALL], now))
 		return OVERALL;
-	spend(&syn_addresses, client, own, &s->limits[PER_ADDRESS], now);
-	spend(&syn_networks, &network, shared, &s->limits[PER_NETWORK], now);
-	spend(&syn_overall, &index, overall, &s->limits[OVERALL], now);
+	spend(&syn_addresses, client, own, attempt, &s->limits[PER_ADDRESS], now);
+	spend(&syn_networks, &network, shared, attempt, &s->limits[PER_NETWORK], now);
+	spend(&syn_overall, &index, overall, attempt, &s->limits[OVERALL], now);
 	return SCOPES;
 }
 
@@ -102,11 +102,36 @@ INLINE void note_burst(const struct client *client, enum scope scope)
 		map_update(&bursts, &key, &one, UPDATE_IF_ABSENT);
 }
 
-static __attribute__((noinline)) int limit_syn(const struct settings *s, const struct client *client)
+INLINE u64 mix(u64 x)
 {
-	enum scope scope = admit(s, client);
+	x *= 0x9e3779b97f4a7c15;
+	return x ^ x >> 32;
+}
+
+// comes_again notes a SYN that is beyond a limit. It says whether the same one came before, and then waited as TCP does.
+// A later SYN may take its place meanwhile, and it then has to come a third time.
+INLINE int comes_again(const struct client *client, u64 syn, u64 now)
+{
+	enum { LEAST_WAIT = 500 };
+	const u32 *words = (const u32 *)client;
+	u64 hash = mix(mix(mix((u64)words[0] << 32 | words[1]) ^ syn));
+	u32 index = hash % DROPPED_SYNS;
+	struct dropped_syn *last = map_lookup(&syn_dropped, &index), this = {.hash = hash >> 32, .at = now >> 20};
+	if (!last)
+		return 0;
+	int waited = last->hash == this.hash && (int)(this.at - last->at) >= LEAST_WAIT;
+	*last = this;
+	return waited;
+}
+
+static __attribute__((noinline)) int limit_syn(const struct settings *s, const struct client *client, u64 syn)
+{
+	u64 now = now_ns();
+	enum scope scope = admit(s, client, FIRST, now);
 	struct counters *count = only_entry(&counters);
 	if (scope >= SCOPES || !count || find(&allowed, client) == LIVE || is_paused())
+		return XDP_PASS;
+	if (s->drop_syns && comes_again(client, syn, now) && admit(s, client, REPEATED, now) == SCOPES)
 		return XDP_PASS;
 	count->excess[scope]++;
 	if (scope != OVERALL)
@@ -130,7 +155,7 @@ int levee(struct xdp_md *ctx)
 		return XDP_PASS;
 	enum purpose purpose = read_purpose(s, &p);
 	if (!banned)
-		return purpose == OPENING ? limit_syn(s, &sender) : XDP_PASS;
+		return purpose == OPENING ? limit_syn(s, &sender, p.syn) : XDP_PASS;
 	if (purpose == SPARED || is_paused())
 		return XDP_PASS;
 	struct counters *count = only_entry(&counters);

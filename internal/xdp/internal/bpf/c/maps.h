@@ -39,6 +39,22 @@ struct limit {
 	u64 credit_ns;
 };
 
+// A SYN that was dropped and comes again has limits of its own, which a flood that never waits leaves whole.
+enum attempt { FIRST, REPEATED, ATTEMPTS };
+
+// A bucket is the time until which its credit is spent.
+struct buckets {
+	u64 until_ns[ATTEMPTS];
+};
+
+struct dropped_syn {
+	u32 hash;
+	// In units of 2^20 ns, which is about a millisecond.
+	u32 at;
+};
+
+enum { DROPPED_SYNS = 1 << 20 };
+
 enum port_class { PORT_SPARED, PORT_PROTECTED, PORT_LOCAL };
 
 struct settings {
@@ -86,10 +102,11 @@ MAP(settings, MAP_ARRAY, u32, struct settings, 1, 0);
 MAP(pause, MAP_ARRAY, u32, struct pause, 1, 0);
 MAP(counters, MAP_PERCPU_ARRAY, u32, struct counters, 1, 0);
 
-// Only these are written for senders that may be spoofed. A bucket is the time until which its credit is spent.
-MAP(syn_addresses, MAP_LRU_HASH, struct client, u64, 65536, 0);
-MAP(syn_networks, MAP_LRU_HASH, struct client, u64, 65536, 0);
-MAP(syn_overall, MAP_ARRAY, u32, u64, 1, 0);
+// Only these are written for senders that may be spoofed.
+MAP(syn_addresses, MAP_LRU_HASH, struct client, struct buckets, 65536, 0);
+MAP(syn_networks, MAP_LRU_HASH, struct client, struct buckets, 65536, 0);
+MAP(syn_overall, MAP_ARRAY, u32, struct buckets, 1, 0);
+MAP(syn_dropped, MAP_ARRAY, u32, struct dropped_syn, DROPPED_SYNS, 0);
 MAP(bursts, MAP_LRU_HASH, struct burst_key, u64, 4096, 0);
 
 INLINE void *only_entry(void *array)

@@ -11,6 +11,8 @@ enum { MAX_TAGS = 2, MAX_EXTENSIONS = 8 };
 struct packet {
 	u8 *ip, *end;
 	int is_ipv4;
+	// The ports and the sequence number of a SYN, which are the same when it is sent again.
+	u64 syn;
 };
 
 enum purpose {
@@ -53,8 +55,9 @@ INLINE int read_sender(struct xdp_md *ctx, struct packet *p, struct client *send
 	return 1;
 }
 
-INLINE enum purpose transport_purpose(const struct settings *s, u8 protocol, u8 *at, u8 *end, int is_ipv4)
+INLINE enum purpose transport_purpose(const struct settings *s, struct packet *p, u8 protocol, u8 *at, int is_ipv4)
 {
+	u8 *end = p->end;
 	if (protocol == (is_ipv4 ? ICMP : ICMP6)) {
 		// Neighbour discovery, errors and echo replies all pass.
 		if (at + 1 > end)
@@ -71,8 +74,10 @@ INLINE enum purpose transport_purpose(const struct settings *s, u8 protocol, u8 
 	if (protocol == TCP) {
 		if (at + 14 > end)
 			return OBSCURE;
-		if ((at[13] & (TCP_SYN | TCP_ACK)) == TCP_SYN)
+		if ((at[13] & (TCP_SYN | TCP_ACK)) == TCP_SYN) {
+			p->syn = (u64)*(u32 *)at << 32 | *(u32 *)(at + 4);
 			return OPENING;
+		}
 	}
 	return class == PORT_LOCAL ? SPARED : PROTECTED;
 }
@@ -83,7 +88,7 @@ INLINE int is_extension(u8 protocol)
 }
 
 // read_purpose spares fragments after the first. They have no ports, and come to nothing once the first is dropped.
-INLINE enum purpose read_purpose(const struct settings *s, const struct packet *p)
+INLINE enum purpose read_purpose(const struct settings *s, struct packet *p)
 {
 	u8 *at = p->ip, *end = p->end;
 	if (p->is_ipv4) {
@@ -92,7 +97,7 @@ INLINE enum purpose read_purpose(const struct settings *s, const struct packet *
 			return OBSCURE;
 		if (*(u16 *)(at + 6) & be16(0x1fff))
 			return SPARED;
-		return transport_purpose(s, at[9], at + length, end, 1);
+		return transport_purpose(s, p, at[9], at + length, 1);
 	}
 	if (at + 40 > end)
 		return OBSCURE;
@@ -112,5 +117,5 @@ INLINE enum purpose read_purpose(const struct settings *s, const struct packet *
 		protocol = at[0];
 		at += length;
 	}
-	return transport_purpose(s, protocol, at, end, 0);
+	return transport_purpose(s, p, protocol, at, 0);
 }
