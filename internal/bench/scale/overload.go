@@ -20,8 +20,9 @@ import (
 const (
 	// levee runs for slice of each period, on one core. Otherwise outrunning it would take gigabytes of log.
 	slice, period = 5 * time.Millisecond, 50 * time.Millisecond
-	// excess is the input over what levee can take without shedding.
-	excess = 1.4
+	// The input is firstExcess times the rate at which levee read a backlog. That rate is rough, so the input
+	// grows by excessStep, up to maxExcess, until a levee that sheds nothing stops the flood late.
+	firstExcess, excessStep, maxExcess = 1.4, 0.2, 2.5
 	// The crowd comes for crowdFor. After floodAfter, floodRate of its requests a second are those of one address.
 	crowdFor, floodAfter, floodRate = 40 * time.Second, 30 * time.Second, 200
 	// maxDecisionDelay is how soon that address must be stopped while levee sheds.
@@ -47,19 +48,36 @@ func (b *bench) overload() error {
 	if err != nil {
 		return err
 	}
-	fmt.Printf("on a tenth of one core levee takes %.0f lines a second, and is given %.0f for %v; a flood begins after %v\n", rate, excess*rate, crowdFor, floodAfter)
-	var outcomes [2]outcome
-	for i, name := range []string{"off", "on"} {
-		o := &outcomes[i]
-		if err := b.slowed(name == "on", func(ctx context.Context, r *running) error { return o.watch(ctx, r, excess*rate) }); err != nil {
+	fmt.Printf("on a tenth of one core levee reads a backlog at %.0f lines a second; a crowd comes for %v, and a flood after %v\n", rate, crowdFor, floodAfter)
+	for excess := firstExcess; excess < maxExcess; excess += excessStep {
+		fmt.Printf("at %.1f times that rate:\n", excess)
+		off, err := b.outrun(false, excess*rate)
+		if err != nil {
 			return err
 		}
-		s, state := o.status.Shedding, o.process.ProcessState
-		fmt.Printf("shedding %-3s: %.2f µs of CPU a line\n", name, 1e6*(state.UserTime()+state.SystemTime()).Seconds()/float64(o.status.Events))
-		fmt.Printf("shedding %-3s: flood stopped after %.1f s, lag up to %.1f s, %d others with a decision; deepest stage %s; of %d requests shed: %v\n",
-			name, o.delay.Seconds(), o.lag, o.others, o.deepest.Stage, o.status.Events, s.Requests)
+		if off.delay <= maxDecisionDelay {
+			continue
+		}
+		on, err := b.outrun(true, excess*rate)
+		if err != nil {
+			return err
+		}
+		return judgeOverload(off, on)
 	}
-	return judgeOverload(&outcomes[0], &outcomes[1])
+	return errNotOutrun
+}
+
+// outrun gives a slowed levee so many lines a second, and prints how it fared.
+func (b *bench) outrun(shed bool, rate float64) (*outcome, error) {
+	var o outcome
+	if err := b.slowed(shed, func(ctx context.Context, r *running) error { return o.watch(ctx, r, rate) }); err != nil {
+		return nil, err
+	}
+	state := o.process.ProcessState
+	fmt.Printf("  shed: %-5t %.2f µs of CPU a line\n", shed, 1e6*(state.UserTime()+state.SystemTime()).Seconds()/float64(o.status.Events))
+	fmt.Printf("  shed: %-5t flood stopped after %.1f s, lag up to %.1f s, %d others with a decision; deepest stage %s; of %d requests shed: %v\n",
+		shed, o.delay.Seconds(), o.lag, o.others, o.deepest.Stage, o.status.Events, o.status.Shedding.Requests)
+	return &o, nil
 }
 
 func judgeOverload(off, on *outcome) error {
