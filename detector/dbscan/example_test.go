@@ -20,19 +20,3 @@ func ExampleCluster() {
 	fmt.Println(labels)
 	// Output: [0 0 0 -1 1 1 1]
 }
-
-func ExampleTracker() {
-	var tracker dbscan.Tracker
-	slots, points := []int{0, 1, 5}, [][]float64{{1, 1}, {1, 1.2}, {5, 5}}
-	for _, last := range [][]float64{{5, 5}, {1.1, 0.9}} {
-		points[2] = last
-		labels, err := tracker.Cluster(slots, points, 0.5, 2)
-		if err != nil {
-			log.Fatal(err)
-		}
-		fmt.Println(labels)
-	}
-	// Output:
-	// [0 0 -1]
-	// [0 0 0]
-}

@@ -88,7 +88,7 @@ gate:
 
 func TestTheManualsConfigsMakeAGate(t *testing.T) {
 	t.Setenv("JWT_SECRET", strings.Repeat("s", 32))
-	for _, name := range []string{"gate", "limits", "breakers"} {
+	for _, name := range []string{"gate", "quotas", "breakers"} {
 		page, err := os.ReadFile("../../docs/" + name + ".md")
 		blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(page, -1)
 		if len(blocks) == 0 {

@@ -87,7 +87,7 @@ func (c *Court) eraseEvidence(e *store.Erasure) {
 	for i := range c.pages {
 		c.pages[i].Erase(whose(e))
 	}
-	clear(c.verdicts[:cap(c.verdicts)])
+	clear(c.convictions[:cap(c.convictions)])
 }
 
 // erase keeps the count of senders that were served, which shows whether the site is masked.

@@ -210,10 +210,10 @@ func (c *Court) notePardons(lifted []schemas.Decision) {
 
 // hearCampaigns ends the tick of a site's twin, and notes whom each side's campaigns hold.
 func (c *Court) hearCampaigns(h *hearing, site *site, tick int64) {
-	judges, news := [...]*detector.Judge{site.judge, site.judge}, len(c.verdicts) > 0
+	judges, news := [...]*detector.Judge{site.judge, site.judge}, len(c.convictions) > 0
 	if site.twin != nil {
-		verdicts, _ := site.twin.EndTick(tick, nil) // Only training can fail, and a twin never trains.
-		judges[measure.Candidate], news = site.twin, news || len(verdicts) > 0
+		convictions, _ := site.twin.EndTick(tick, nil) // Only training can fail, and a twin never trains.
+		judges[measure.Candidate], news = site.twin, news || len(convictions) > 0
 	}
 	if !news {
 		return
