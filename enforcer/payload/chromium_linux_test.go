@@ -23,6 +23,8 @@ import (
 // browse opens a site in a Chromium that has a network of its own, so that its multicasts reach nobody.
 func browse(t *testing.T, site http.Handler, page string) {
 	program, network := testenv.Need(t, "chromium"), testenv.Network(t).Server
+	// A link-local address would appear a second later, and Chromium drops its requests when the network changes.
+	succeed(t, network.IP("link set "+netns.ServerDevice+" addrgenmode none", "address flush dev "+netns.ServerDevice+" scope link"))
 	profile := must(os.MkdirTemp("", "levee-chromium"))(t) //nolint:usetesting // TempDir fails a test if a last child of Chromium still writes.
 	t.Cleanup(func() { _ = os.RemoveAll(profile) })
 	succeed(t, os.Mkdir(profile+"/Default", 0o700))
