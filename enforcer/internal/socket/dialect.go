@@ -60,7 +60,12 @@ func (d *Dialect) Error(to *Reading, object []byte) []byte {
 	if !d.SocketIO {
 		return object
 	}
-	return []byte("42" + to.namespace + `["` + ErrorType + `",` + string(object) + "]")
+	namespace := to.namespace
+	// Only at the end of a packet may it lack its comma.
+	if namespace != "" && !strings.HasSuffix(namespace, ",") {
+		namespace += ","
+	}
+	return []byte("42" + namespace + `["` + ErrorType + `",` + string(object) + "]")
 }
 
 // packetPrefix is Engine.IO's type, and in its messages Socket.IO's type, count of attachments, namespace and id.
