@@ -54,7 +54,7 @@ type Door[Policy any] struct{ controls Controls[Policy] }
 // NewDoor leads to the given controls.
 func NewDoor[Policy any](controls Controls[Policy]) Door[Policy] { return Door[Policy]{controls} }
 
-func (d Door[Policy]) open() Controls[Policy] { return d.controls }
+func (d Door[Policy]) open() Controls[Policy] { return d.controls } //nolint:unused // Of calls it, through an interface.
 
 // Of gives a gate's controls.
 func Of[Policy any](gate Owner[Policy]) Controls[Policy] { return gate.open() }

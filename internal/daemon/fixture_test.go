@@ -38,7 +38,7 @@ func folderRig(t *testing.T, files map[string][]byte) *rig {
 // fillFolder leaves every file that a levee on one machine writes.
 func (r *rig) fillFolder() {
 	ctx := r.t.Context()
-	r.save("list", listed+"\n").start().untilFeedsHold()
+	r.saveList(listed + "\n").start().untilFeedsHold()
 	r.feed(slices.Concat(pageViews(bystander, r.now()), scan(scanner, r.now())))
 	r.order(admin.Allow, "user:monitor", "1h")
 	r.order(admin.Ban, "192.0.2.9", "1h")
@@ -97,7 +97,7 @@ func TestDataFolderFixture(t *testing.T) {
 	contents := r.start().folderContents()
 	check(t, r.stop())
 	// The feed's own file is at another path, so its copy is no use there.
-	restored := func(t *testing.T, files map[string][]byte) *rig { return folderRig(t, files).save("list", listed+"\n") }
+	restored := func(t *testing.T, files map[string][]byte) *rig { return folderRig(t, files).saveList(listed + "\n") }
 	var formats []compat.Format
 	for _, kind := range fileFormats {
 		if names, _ := filepath.Glob(r.path("data", kind.pattern)); len(names) > 0 && !slices.Contains(formats, kind.format) {

@@ -20,8 +20,8 @@ import (
 	"github.com/levee/levee/schemas"
 )
 
-func (r *rig) save(name, text string) *rig {
-	check(r.t, os.WriteFile(r.path(name), []byte(text), 0o600))
+func (r *rig) saveList(text string) *rig {
+	check(r.t, os.WriteFile(r.path("list"), []byte(text), 0o600))
 	return r
 }
 
@@ -48,7 +48,7 @@ func (r *rig) exported(site string) string {
 func TestOnCallLearnsWhichFeedRefusedAndLetsOneAddressIn(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, behindLoopback+"gate: {feeds: [{name: tried, file: list, observe: true}, {name: drop, file: list}]}")
-	r.save("list", "203.0.113.0/24\n").withoutLog().asProxy().start().untilFeedsHold()
+	r.saveList("203.0.113.0/24\n").withoutLog().asProxy().start().untilFeedsHold()
 	refused := r.wantVisit(page(scanner), http.StatusForbidden)
 	r.settle()
 	for _, subject := range []string{refused.reference, scanner} {
@@ -66,7 +66,7 @@ func TestOnCallLearnsWhichFeedRefusedAndLetsOneAddressIn(t *testing.T) {
 	}
 	r.wantVisit(page("203.0.113.9"), http.StatusForbidden)
 
-	r.save("list", "")
+	r.saveList("")
 	wantStatus(t, r.refreshFeed("drop", false), http.StatusConflict, "it is empty", "--accept")
 	wantText(t, r.warnings(), "the feed drop keeps its last good list", "levee feed refresh drop --accept")
 	wantStatus(t, r.refreshFeed("none", false), http.StatusNotFound, "no feed is named")
@@ -76,7 +76,7 @@ func TestOnCallLearnsWhichFeedRefusedAndLetsOneAddressIn(t *testing.T) {
 
 func TestAFeedsRefusalsInTheGatewaysLogAreNoEvidence(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, "enforce: ban\ngate: {listen: '127.0.0.1:0', feeds: [{name: drop, file: list}]}").save("list", scanner+"\n").start().untilFeedsHold()
+	r := newRig(t, "enforce: ban\ngate: {listen: '127.0.0.1:0', feeds: [{name: drop, file: list}]}").saveList(scanner + "\n").start().untilFeedsHold()
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+r.daemon.gate.listener.Addr().String()+"/caddy", nil)
 	check(t, err)
 	request.Header = http.Header{"X-Forwarded-For": {scanner}, "X-Forwarded-Method": {"POST"}, "X-Forwarded-Uri": {"/login"}}

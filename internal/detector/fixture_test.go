@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 	"testing"
 
 	"github.com/levee/levee/detector/iforest"
@@ -25,12 +26,12 @@ func TestModelFixture(t *testing.T) {
 		return []any{math.Round(m.score(&odd) * 1e6), math.Round(m.score(&vectors[3]) * 1e6), m.threshold, m.usualScore, m.typical, m.common, m.high, m.clients}
 	}
 	// A model has no use for a feature's name, only for its place.
-	shape := fixture.Types(savedFit{})
+	var places strings.Builder
 	for f := range measure.NumFeatures {
-		shape += fmt.Sprintf(".feature %d %s %t\n", f, f, f.IsShare())
+		fmt.Fprintf(&places, ".feature %d %s %t\n", f, f, f.IsShare())
 	}
 	fixture.Check(t, fixture.Sample{
-		Name: "model", Formats: []compat.Format{compat.Checkpoint}, Shape: shape,
+		Name: "model", Formats: []compat.Format{compat.Checkpoint}, Shape: fixture.Types(savedFit{}) + places.String(),
 		Write: func() ([]byte, any) {
 			var m Model
 			fixture.Must(t, m.fit(vectors, 1))

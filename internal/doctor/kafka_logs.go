@@ -46,10 +46,7 @@ func (c *cluster) aclCommand(resource string, operations ...string) string {
 		user = c.options.SASL.Username
 	}
 	command := fmt.Sprintf("kafka-acls.sh --bootstrap-server %s --add --allow-principal %s %s", shellWord(c.entrance), shellWord("User:"+user), resource)
-	for _, operation := range operations {
-		command += " --operation " + operation
-	}
-	return command
+	return strings.Join(append([]string{command}, operations...), " --operation ")
 }
 
 // checkHealth reports whether every partition of a topic that exists has a leader.

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"encoding/binary"
 	"fmt"
 	"net/netip"
 	"os"
@@ -121,9 +122,9 @@ func TestTrustFlagCoversEveryProxy(t *testing.T) {
 }
 
 func TestParseRateAndFields(t *testing.T) {
-	wide := "\xff\xfe"
+	wide := []byte{0xff, 0xfe}
 	for _, unit := range utf16.Encode([]rune(lines(50, healthy))) {
-		wide += string([]byte{byte(unit), byte(unit >> 8)})
+		wide = binary.LittleEndian.AppendUint16(wide, unit)
 	}
 	stamp := time.Now().UTC()
 	errorLine := stamp.Format("2006/01/02 15:04:05") + " [error] 7#7: *1 open() failed\n"
@@ -140,7 +141,7 @@ func TestParseRateAndFields(t *testing.T) {
 		"unknown JSON":     {strings.Repeat(`{"a":1}`+"\n", 30), "", Failure, "log.parse", "JSON", "--json-field ip=PATH"},
 		"error log":        {strings.Repeat(errorLine, 20) + lines(80, healthy), "", Warning, "log.parse", "80% of the newest 100 lines can be read, as combined; 20 skipped", "the access log alone"},
 		"a few bad lines":  {"junk\n" + lines(99, healthy), "", OK, "log.parse", "99%", ""},
-		"UTF-16":           {wide, "", Failure, "log.parse", "0%", "UTF-8"},
+		"UTF-16":           {string(wide), "", Failure, "log.parse", "0%", "UTF-8"},
 		"no line feed":     {healthy(1), "", Warning, "log.parse", "no whole line", "line feed"},
 		"empty":            {"", "", NotApplicable, "log.parse", "no line yet", ""},
 		"far #Fields":      {w3c, "", OK, "log.parse", "100% of the newest", ""},

@@ -108,10 +108,11 @@ func (s *sample) checkParsing(on subject) {
 	if formats := commonest(s.formats); len(formats) > 0 {
 		fact += ", as " + strings.Join(formats[:min(len(formats), 3)], " and ")
 	}
-	causes := commonest(s.causes)
+	parts, causes := []string{fact}, commonest(s.causes)
 	for _, cause := range causes[:min(len(causes), 3)] {
-		fact += fmt.Sprintf("; %d skipped: %s", s.causes[cause], cause)
+		parts = append(parts, fmt.Sprintf("%d skipped: %s", s.causes[cause], cause))
 	}
+	fact = strings.Join(parts, "; ")
 	if s.skipped < s.lines && (s.skipped < minSkipped || s.skipped*10 < s.lines) {
 		on.ok("%s", fact)
 		return

@@ -109,7 +109,7 @@ func TestCheckpointsFixture(t *testing.T) {
 		if len(requests) == 0 || len(state.Decisions) == 0 {
 			t.Fatalf("got the requests %v and %d decisions", requests, len(state.Decisions))
 		}
-		return []any{requests, state.Decisions, len(state.Standings), r.judge.judgeLedger.Life, r.shares[0].shareLedger.Counted}
+		return []any{requests, state.Decisions, len(state.Standings), r.judge.Life, r.shares[0].Counted}
 	}
 	machines := func(r *rig) map[string]machine {
 		all := map[string]machine{"judge": r.judge}

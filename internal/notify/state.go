@@ -101,8 +101,8 @@ func (t *term) save(now time.Time) {
 	}
 	encoded, err := json.Marshal(&t.state)
 	if err == nil {
-		encoded = compat.KeepAdditions[state](t.state.stored, encoded)
-		t.state.stored = encoded
+		encoded = compat.KeepAdditions[state](t.stored, encoded)
+		t.stored = encoded
 	}
 	t.dirty, t.urgent, t.savedAt, t.saving = false, false, now, make(chan error, 1)
 	ctx, cancel := context.WithTimeout(t.attempts, saveEvery)

@@ -61,7 +61,7 @@ func TestAServiceLinksOnlyWhatItUses(t *testing.T) {
 		if err != nil || !strings.Contains(string(listing), module+"internal/match\n") {
 			t.Fatalf("the listing of %s lacks the matcher: %v", name, err)
 		}
-		for _, dependency := range strings.Fields(strings.ToLower(string(listing))) {
+		for dependency := range strings.FieldsSeq(strings.ToLower(string(listing))) {
 			if slices.ContainsFunc(forbidden, func(part string) bool { return strings.Contains(dependency, part) }) &&
 				!slices.ContainsFunc(allowed, func(end string) bool { return strings.HasSuffix(dependency, end) }) {
 				t.Errorf("every service that imports %s would link %s", name, dependency)

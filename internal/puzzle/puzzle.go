@@ -1,4 +1,4 @@
-// Package puzzle does the work of the gate's puzzle page, for the invented browsers of the demo and the drill.
+// Package puzzle does the work of the gate's puzzle page, for the invented browsers of the demo, the drill and the tests.
 package puzzle
 
 import (
@@ -16,7 +16,8 @@ const VerifyPath = "/.levee/challenge/verify"
 
 var termPattern = regexp.MustCompile(`data-([a-z]+)="([^"]*)"`)
 
-func termsOf(page string) map[string]string {
+// Terms gives the data attributes of a page: ticket, seed, wait, threshold and proofs.
+func Terms(page string) map[string]string {
 	terms := map[string]string{}
 	for _, match := range termPattern.FindAllStringSubmatch(page, -1) {
 		terms[match[1]] = match[2]
@@ -25,11 +26,11 @@ func termsOf(page string) map[string]string {
 }
 
 // Is reports whether a page is a puzzle.
-func Is(page string) bool { return termsOf(page)["ticket"] != "" }
+func Is(page string) bool { return Terms(page)["ticket"] != "" }
 
 // Solve does what the page's script does. It gives the form to post, and the number of hashes that this took.
 func Solve(page string) (form url.Values, hashes int) {
-	terms := termsOf(page)
+	terms := Terms(page)
 	seed, _ := hex.DecodeString(terms["seed"])
 	threshold, _ := strconv.ParseUint(terms["threshold"], 10, 32)
 	proofs, _ := strconv.Atoi(terms["proofs"])

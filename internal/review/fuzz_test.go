@@ -31,8 +31,9 @@ func FuzzSearch(f *testing.F) {
 		}
 		got, err := desk.Records(t.Context(), query)
 		check(t, err)
+		rule := "scan.paths"
 		if _, notTarget := admin.ParseTarget(query.Search); notTarget != nil && len(got.Records) > 0 && strings.Trim(query.Search, "01") != "" &&
-			!strings.Contains("scan.paths", strings.ToLower(query.Search)) {
+			!strings.Contains(rule, strings.ToLower(query.Search)) {
 			t.Errorf("%q finds %+v", query.Search, got.Records)
 		}
 	})

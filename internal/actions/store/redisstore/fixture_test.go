@@ -118,7 +118,7 @@ func nextRelease(w *world, contents redisContents) {
 
 	w.apply(w.open(), strike(ban(3)))
 	must(w, s.Prune(w.Context(), w.now()))
-	want := append(storetest.Everything().Decisions, ban(1), ban(3))
+	want := slices.Concat(storetest.Everything().Decisions, []schemas.Decision{ban(1), ban(3)})
 	for _, f := range []*sink{follower, w.follow()} {
 		eventually(w, func() error { return f.syncedTo(want...) })
 	}

@@ -1,7 +1,9 @@
 package storetest
 
 import (
+	"fmt"
 	"reflect"
+	"strings"
 	"testing"
 
 	"github.com/fxamacker/cbor/v2"
@@ -19,14 +21,14 @@ func Everything() store.State {
 // Shape is that of a store's values. A release that passed over a new trait would stop more than was decided, and one
 // that met a new action or kind of subject could not enforce it. So those are closed lists, which need a new version to grow.
 func Shape(t *testing.T) string {
-	shape := fixtures.Types(schemas.Decision{}, store.Standing{})
+	var closed strings.Builder
 	for field := range reflect.TypeFor[schemas.Traits]().Fields() {
-		shape += "=trait " + field.Name + "\n"
+		fmt.Fprintln(&closed, "=trait", field.Name)
 	}
 	for action := schemas.Allow; new(schemas.Action).UnmarshalText([]byte(action.String())) == nil; action++ {
-		shape += "=action " + action.String() + "\n"
+		fmt.Fprintln(&closed, "=action", action)
 	}
-	return shape + fixtures.Members(t, "schemas", "SubjectKind")
+	return fixtures.Types(schemas.Decision{}, store.Standing{}) + closed.String() + fixtures.Members(t, "schemas", "SubjectKind")
 }
 
 // AddKey gives an encoded value with one that this release does not know.
