@@ -1,6 +1,7 @@
 # Everything that a target fetches goes into .cache, and nothing is installed on the machine.
 GOLANGCI_VERSION := 2.12.2
 GOLANGCI := .cache/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+GOVULNCHECK_VERSION := v1.11.0
 VEGETA_VERSION := v12.12.0
 VEGETA := .cache/vegeta-$(VEGETA_VERSION)/vegeta
 PYTHON ?= python3
@@ -26,9 +27,7 @@ WITH_ASSEMBLY := ./detector/iforest ./detector/dbscan ./internal/nearby ./intern
 WITH_PROGRAMS := PATH="$(CURDIR)/.cache/programs/bin:$$PATH"
 
 .PHONY: build profile test testrace programs servers notebooks linters lint lint-go lint-python lint-tidy lint-generated generate example fuzz
-.PHONY: dist test-upgrade fixtures check-deployments
-.PHONY: generate-xdp lint-xdp bench-xdp
-.PHONY: drill soak
+.PHONY: dist test-upgrade fixtures check-deployments drill soak vulncheck generate-xdp lint-xdp bench-xdp
 .PHONY: bench bench-detection bench-gate bench-speed bench-scale bench-fleet bench-console bench-forest clean
 # Benchmarks that ran side by side would measure each other.
 .NOTPARALLEL:
@@ -68,9 +67,9 @@ test: programs servers notebooks
 test-upgrade: servers
 	LEVEE_PREVIOUS="$(abspath $(PREVIOUS))" go test -vet=off -count=1 -v -timeout 30m -tags upgrade -run Upgrade ./internal/fleet/fleettest
 
-# Adds a fixture for each format whose writer has changed. It replaces none.
+# Adds a fixture for each format whose writer has changed, and lists new exports, flags and metrics. It replaces none.
 fixtures: programs servers
-	$(WITH_PROGRAMS) LEVEE_ADD_FIXTURES=1 go test -vet=off -count=1 -run 'Fixture$$|TestFleet/Fixture' $$(git grep -l --untracked 'fixtures\?\.Sample{' '*_test.go' | sed 's|\(.*\)/.*|./\1|' | sort -u)
+	$(WITH_PROGRAMS) LEVEE_ADD_FIXTURES=1 go test -vet=off -count=1 -run 'Fixture$$|TestFleet/Fixture' $$(git grep -l --untracked 'fixtures\?\.\(Sample{\|Promised(\)' '*_test.go' | sed 's|\(.*\)/.*|./\1|' | sort -u)
 	LC_ALL=C sort -k2 -o internal/compat/testdata/SHA256SUMS internal/compat/testdata/SHA256SUMS
 
 # The race detector needs a C compiler.
@@ -155,6 +154,10 @@ example:
 
 fuzz:
 	.ci/fuzz $(FUZZTIME) '$(FUZZ)'
+
+# VULNDB is the database, or for a machine that cannot reach it a folder of its OSV files, as file:///PATH.
+vulncheck:
+	go run golang.org/x/vuln/cmd/govulncheck@$(GOVULNCHECK_VERSION) $(if $(VULNDB),-db "$(VULNDB)") ./...
 
 # Both need root. docs/drill.md has the flags.
 drill: build servers
