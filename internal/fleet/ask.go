@@ -21,6 +21,8 @@ const MaxAnswerBytes = 128 * partBytes
 // ErrUnanswered says that a question is in Kafka, and that its answer has not come in time.
 var ErrUnanswered = errors.New("no worker has answered in time")
 
+var errNotAdmitted = errors.New("this worker has not joined its group yet")
+
 // Ask passes a question to the [Clerk] of whichever worker is the judge. An order is carried out once Kafka has it,
 // even if that is after the context has ended.
 func (w *Worker) Ask(ctx context.Context, body []byte, order bool) ([]byte, error) {
@@ -81,6 +83,12 @@ func (w *Worker) withJudge(ctx context.Context, work func(*judge)) bool {
 }
 
 func (w *Worker) ask(ctx context.Context, topic *broker.Topic, partition int, q question) ([]byte, error) {
+	// A worker that the group will refuse must write nothing: a record that is too new would stop all the others.
+	select {
+	case <-w.admitted:
+	case <-ctx.Done():
+		return nil, errNotAdmitted
+	}
 	q.ID, q.Sent = rand.Text(), time.Now()
 	c, answers := w.control, make(chan answer, MaxAnswerBytes/partBytes)
 	c.locked(func() { c.pending[q.ID] = answers })

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -164,4 +165,13 @@ func TestANewKindIsPassedOverAndANewerRecordIsNot(t *testing.T) {
 	}
 	w.control.hear(record)
 	fixture.WantNewer(t, w.control.mismatch(), compat.Fleet)
+}
+
+// The worker has no topics, so a write would panic.
+func TestAWorkerWritesNothingUntilItsGroupHasIt(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := idleWorker(enforcing(), nil).Ask(ctx, []byte("{}"), true); !errors.Is(err, errNotAdmitted) {
+		t.Errorf("got %v", err)
+	}
 }

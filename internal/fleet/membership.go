@@ -29,6 +29,8 @@ type membership struct {
 	mu     sync.Mutex
 	member broker.Member
 	joins  int
+	// admitted is closed once the group has taken this worker.
+	admitted chan struct{}
 	// leaving says that it is stopping, and takes no further partitions.
 	leaving bool
 	tasks   map[broker.Place]*task
@@ -110,6 +112,9 @@ func (w *Worker) attend(ctx context.Context, group *broker.Group) error {
 		case ctx.Err() != nil:
 			return nil
 		case err == nil:
+			if !joined {
+				close(w.admitted)
+			}
 			joined, failingSince, refusedSince = true, time.Time{}, time.Time{}
 			w.take(ctx, member, places)
 		case errors.Is(err, broker.ErrTimeout) && !joined:

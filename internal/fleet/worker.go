@@ -100,7 +100,8 @@ func newWorker(options Options) *Worker {
 	host, _ := os.Hostname() // It only helps people tell workers apart.
 	w := &Worker{
 		options: options, log: options.Log, names: namesOf(&options.Settings.Fleet), openedAt: time.Now(), beginning: make(chan struct{}, 1),
-		name: host + "-" + strings.ToLower(rand.Text()[:4]), membership: membership{tasks: map[broker.Place]*task{}}, tooNew: make(chan error, 1),
+		name: host + "-" + strings.ToLower(rand.Text()[:4]), tooNew: make(chan error, 1),
+		membership: membership{tasks: map[broker.Place]*task{}, admitted: make(chan struct{})},
 	}
 	w.policy.Store(newLocalPolicy(options.Settings, options.Core.Own, options.Core.Crawlers))
 	return w

@@ -1,18 +1,15 @@
-//go:build linux && upgrade
+//go:build linux
 
 package fleettest
 
 import (
 	"cmp"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
+	"testing"
 
 	"github.com/levee/levee/internal/testenv"
 )
@@ -49,27 +46,24 @@ var additions = [][3]string{
 `},
 }
 
-// buildNext gives the next release, and the one beyond it.
-var buildNext = sync.OnceValues(func() ([2]string, error) {
-	dir, replaced := filepath.Dir(levee), map[string]string{}
-	for i, addition := range additions {
+// nextSources gives the files that the additions change, by their paths.
+func nextSources() (map[string]string, error) {
+	sources := map[string]string{}
+	for _, addition := range additions {
 		path := filepath.Join(testenv.Checkout(), addition[0])
-		source, err := os.ReadFile(cmp.Or(replaced[path], path))
-		if err != nil || strings.Count(string(source), addition[1]) != 1 {
-			return [2]string{}, fmt.Errorf("%s must have %q once: %w", addition[0], addition[1], cmp.Or(err, fs.ErrNotExist))
+		original, err := os.ReadFile(path)
+		source := cmp.Or(sources[path], string(original))
+		if err != nil || strings.Count(source, addition[1]) != 1 {
+			return nil, fmt.Errorf("%s must have %q once: %w", addition[0], addition[1], cmp.Or(err, fs.ErrNotExist))
 		}
-		replaced[path] = filepath.Join(dir, fmt.Sprint(i, ".go"))
-		if err := os.WriteFile(replaced[path], []byte(strings.Replace(string(source), addition[1], addition[2]+addition[1], 1)), 0o600); err != nil {
-			return [2]string{}, err
-		}
+		sources[path] = strings.Replace(source, addition[1], addition[2]+addition[1], 1)
 	}
-	programs, overlay := [2]string{levee + "-next", levee + "-beyond"}, filepath.Join(dir, "overlay.json")
-	text, err := json.Marshal(map[string]any{"Replace": replaced})
-	if err := errors.Join(err, os.WriteFile(overlay, text, 0o600)); err != nil {
-		return programs, err
+	return sources, nil
+}
+
+// Only make test-upgrade builds it, and it would otherwise fall behind unnoticed.
+func TestTheNextReleasesAdditionsStillFit(t *testing.T) {
+	if _, err := nextSources(); err != nil {
+		t.Error(err)
 	}
-	if output, err := exec.Command("go", "build", "-overlay", overlay, "-o", programs[0], filepath.Join(testenv.Checkout(), "cmd", "levee")).CombinedOutput(); err != nil {
-		return programs, fmt.Errorf("build the next release: %w\n%s", err, output)
-	}
-	return programs, os.Link(programs[0], programs[1])
-})
+}

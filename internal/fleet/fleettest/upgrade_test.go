@@ -4,12 +4,16 @@ package fleettest
 
 import (
 	"bytes"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -18,6 +22,26 @@ import (
 	"github.com/levee/levee/internal/testenv"
 	"github.com/levee/levee/schemas"
 )
+
+// buildNext gives the next release, and the one beyond it.
+var buildNext = sync.OnceValues(func() ([2]string, error) {
+	dir, replaced := filepath.Dir(levee), map[string]string{}
+	sources, err := nextSources()
+	for path, source := range sources {
+		replaced[path] = filepath.Join(dir, fmt.Sprint(len(replaced), ".go"))
+		err = errors.Join(err, os.WriteFile(replaced[path], []byte(source), 0o600))
+	}
+	programs, overlay := [2]string{levee + "-next", levee + "-beyond"}, filepath.Join(dir, "overlay.json")
+	text, encodeErr := json.Marshal(map[string]any{"Replace": replaced})
+	if err := errors.Join(err, encodeErr, os.WriteFile(overlay, text, 0o600)); err != nil {
+		return programs, err
+	}
+	build := exec.Command("go", "build", "-overlay", overlay, "-o", programs[0], filepath.Join(testenv.Checkout(), "cmd", "levee"))
+	if output, err := build.CombinedOutput(); err != nil {
+		return programs, fmt.Errorf("build the next release: %w\n%s", err, output)
+	}
+	return programs, os.Link(programs[0], programs[1])
+})
 
 // releases gives this one and a stand-in for the next, or the one in LEVEE_PREVIOUS and this one. Then there is none beyond.
 func releases(f *fleet) (older, newer, beyond string) {
@@ -175,7 +199,7 @@ func TestUpgradeOfOneMachine(t *testing.T) {
 		w.awaitReady()
 		h.step(w, filepath.Base(program))
 		for _, scanner := range h.scanners {
-			f.says(w.levee("audit", "--subject", scanner), "scan.")
+			f.says(w.levee("explain", scanner, "--output", "jsonl"), `"history":[{`)
 		}
 	}
 	if beyond == "" {
