@@ -1,4 +1,6 @@
 version: "2"
+run:
+  build-tags: [tools, upgrade]
 linters:
   default: standard
   enable:

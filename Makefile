@@ -85,7 +85,7 @@ check-deployments: programs servers $(DEPLOYMENT_TOOLS)/.ready
 
 $(DEPLOYMENT_TOOLS)/.ready:
 	CONDA_PKGS_DIRS="$(CURDIR)/$(@D)-packages" MAMBA_REGISTER_ENVS=false micromamba create --quiet --yes --prefix "$(CURDIR)/$(@D)" \
-		--override-channels --channel conda-forge buildah=1.43 docker-compose=5.5 etcd=3.4 kubernetes-client=1.34 kubernetes-server=1.34
+		--override-channels --channel conda-forge buildah=1.43 docker-compose=5.5 etcd=3.4 kubernetes-client=1.34 kubernetes-server=1.34 prometheus=2.34
 	rm -rf $(@D)-packages
 	touch $@
 
@@ -107,7 +107,7 @@ lint: lint-go lint-python lint-tidy lint-generated lint-xdp
 
 lint-go: $(GOLANGCI)
 	go vet ./...
-	go vet -tags tools ./deployments
+	go vet -tags tools,upgrade ./deployments ./internal/fleet/fleettest
 	GOOS=darwin GOARCH=arm64 go vet $(WITH_ASSEMBLY)
 	$(GOLANGCI) run ./...
 

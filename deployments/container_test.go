@@ -144,6 +144,7 @@ func (c *container) isolate(root string) error {
 		return err
 	}
 	mounts := map[string]mount{"/proc": {source: "/proc"}, "/dev": {source: "/dev"}, "/etc/hosts": {source: c.host.network.hostsFile, readOnly: true}}
+	mounts["/sys"] = mount{source: "/sys", readOnly: true}
 	if c.standIn {
 		if err := borrowPrograms(root, mounts); err != nil {
 			return err

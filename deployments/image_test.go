@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/netip"
+	"os"
 	"os/exec"
 	"regexp"
 	"slices"
@@ -30,6 +31,10 @@ func newBuilder(t *testing.T) *builder {
 	b.goFolders = strings.Split(strings.TrimSpace(output(t, exec.Command("go", "env", "GOROOT", "GOCACHE", "GOMODCACHE"))), "\n")
 	settings := t.TempDir()
 	write(t, settings+"/policy.json", `{"default": [{"type": "insecureAcceptAnything"}]}`)
+	// Buildah looks for netavark even where it makes no network, and its own limits may be beyond the machine's.
+	write(t, settings+"/containers.conf", `engine.helper_binaries_dir = ["/etc/containers"]
+containers.default_ulimits = ["nofile=4096:4096", "nproc=4096:4096"]`)
+	check(t, os.Symlink("/bin/false", settings+"/netavark"))
 	b.mounts = map[string]mount{
 		"/run/images": {source: t.TempDir()}, "/var/tmp": {source: t.TempDir()}, "/etc/containers": {source: settings},
 		b.goFolders[1]: {source: b.goFolders[1]},

@@ -112,8 +112,15 @@ func TestKubernetes(t *testing.T) {
 	checkPods(c)
 }
 
+// Debian builds Prometheus without Kubernetes, and the other build has no promtool. It reads its config before it listens.
 func TestScrapeConfigForKubernetes(t *testing.T) {
-	output(t, exec.Command(testenv.Need(t, "promtool"), "check", "config", "kubernetes/monitoring/prometheus.yml"))
+	prometheus := filepath.Join(filepath.Dir(testenv.Need(t, "kube-apiserver")), "prometheus")
+	for config, want := range map[string]string{"kubernetes/monitoring/prometheus.yml": "Unable to start web listener", "kubernetes/monitoring/podmonitor.yaml": "Error loading config"} {
+		said, _ := exec.Command(prometheus, "--config.file", config, "--storage.tsdb.path", t.TempDir(), "--web.listen-address", "127.0.0.1:99999").CombinedOutput()
+		if !strings.Contains(string(said), want) {
+			t.Errorf("%s: %s", config, said)
+		}
+	}
 }
 
 func TestComposeAcceptsTheFile(t *testing.T) {
