@@ -129,7 +129,7 @@ func ReadAccounts(path string) (*Accounts, error) {
 }
 
 func readAccounts(path string) (*Accounts, error) {
-	file, err := os.Open(path)
+	file, err := atomicfile.OpenToRead(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return &Accounts{Version: compat.Accounts.Version(), Users: []User{}, Tokens: []Token{}}, nil
 	}
@@ -181,7 +181,7 @@ func EditAccounts(ctx context.Context, path string, edit func(*Accounts) error) 
 	if err != nil {
 		return err
 	}
-	old, _ := os.ReadFile(path) // There may be none yet.
+	old, _ := atomicfile.Read(path) // There may be none yet.
 	if data, err = json.MarshalIndent(json.RawMessage(compat.KeepAdditions[Accounts](old, data)), "", "  "); err != nil {
 		return err
 	}

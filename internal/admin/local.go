@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/levee/levee/internal/atomicfile"
 )
 
 // The files of the data folder by which the operator commands find a running levee.
@@ -43,7 +45,7 @@ func Locate(ctx context.Context, dataDir string) (string, error) {
 		if !running {
 			return "", fmt.Errorf("%w on the data folder %s", ErrNotRunning, dataDir)
 		}
-		address, err := os.ReadFile(filepath.Join(dataDir, AddressFile))
+		address, err := atomicfile.Read(filepath.Join(dataDir, AddressFile))
 		if !errors.Is(err, fs.ErrNotExist) {
 			return strings.TrimSpace(string(address)), err
 		}
@@ -70,7 +72,7 @@ func isLocked(path string) (bool, error) {
 
 // ReadToken reads a token from a file, however its line ends.
 func ReadToken(path string) (string, error) {
-	file, err := os.Open(path)
+	file, err := atomicfile.OpenToRead(path)
 	if err != nil {
 		return "", fmt.Errorf("read the token: %w", err)
 	}

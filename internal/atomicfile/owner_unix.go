@@ -14,3 +14,5 @@ func takeOwner(file *os.File, from os.FileInfo) error {
 	owner := from.Sys().(*syscall.Stat_t)
 	return file.Chown(int(owner.Uid), int(owner.Gid))
 }
+
+func isRoots(info os.FileInfo) bool { return info.Sys().(*syscall.Stat_t).Uid == 0 }

@@ -11,6 +11,7 @@ import (
 	"github.com/levee/levee/internal/access"
 	"github.com/levee/levee/internal/actions/audit/spool"
 	"github.com/levee/levee/internal/archive"
+	"github.com/levee/levee/internal/atomicfile"
 	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/internal/oplog"
 	"github.com/levee/levee/internal/sqlite"
@@ -70,6 +71,6 @@ func saveJSON[T any](f *folder, name string, value *T) error {
 	if err != nil {
 		return err
 	}
-	old, _ := os.ReadFile(f.file(name)) // Then there is nothing to keep.
+	old, _ := atomicfile.Read(f.file(name)) // Then there is nothing to keep.
 	return f.replace(name, append(compat.KeepAdditions[T](old, data), '\n'), "")
 }

@@ -52,7 +52,7 @@ func (r *pauseRecord) equals(other *pauseRecord) bool {
 
 // readPause takes a damaged file for a pause, since it may have been one.
 func (f *folder) readPause() (pauseRecord, error) {
-	file, err := os.Open(f.file(pauseFile))
+	file, err := atomicfile.OpenToRead(f.file(pauseFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return pauseRecord{Version: compat.Pause.Version()}, nil
 	}

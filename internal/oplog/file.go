@@ -46,7 +46,8 @@ func appendTo(ctx context.Context, path string, entry *Entry) error {
 	defer file.Close()
 	ctx, cancel := context.WithTimeout(ctx, lockWait)
 	defer cancel()
-	lock := flock.New(path)
+	// The default would create the file, also behind a link that has taken its place meanwhile.
+	lock := flock.New(path, flock.SetFlag(os.O_RDONLY))
 	defer lock.Close()
 	if _, err := lock.TryLockContext(ctx, time.Millisecond); err != nil {
 		return err
