@@ -36,10 +36,15 @@ func (e *exam) checkData(_ context.Context, r *report) {
 		err = mayWrite(nearest)
 	}
 	s, word := r.on("data.folder", path), shellWord(path)
-	if errors.Is(err, fs.ErrPermission) {
+	switch denied := errors.Is(err, fs.ErrPermission); {
+	case denied && nearest == path && info != nil && ownerOf(info) != 0 && ownerOf(info) != os.Geteuid():
+		// It may well be a running service's, which a chown would lock out.
+		s.fail(runAs(ownerOf(info))+"; or choose another folder with --data", "%v", err)
+		return
+	case denied:
 		s.fail(fmt.Sprintf("as root, run mkdir -p %[1]s && chown -R %[2]d %[1]s, or choose another folder with --data", word, os.Geteuid()), "%v", err)
 		return
-	} else if err != nil {
+	case err != nil:
 		s.fail("choose another folder with --data", "%v", err)
 		return
 	}
@@ -63,13 +68,16 @@ func checkExistingFolder(s subject, path string, info fs.FileInfo) {
 	}
 	switch owner := ownerOf(info); {
 	case os.Geteuid() == 0 && owner != 0:
-		s.warn(fmt.Sprintf("run it as levee's user: sudo -u '#%d' levee doctor ...", owner),
-			"it belongs to user %d, but these checks ran as root, who may read and write anything", owner)
+		s.warn(runAs(owner), "it belongs to user %d, but these checks ran as root, who may read and write anything", owner)
 	case info.Mode().Perm()&0o077 != 0 && len(entries) > 0 && runtime.GOOS != "windows":
 		s.warn("chmod 700 "+shellWord(path), "its mode is %o, so other users have access", info.Mode().Perm())
 	default:
 		s.ok("this user may write to it")
 	}
+}
+
+func runAs(user int) string {
+	return fmt.Sprintf("run it as levee's user: sudo -u '#%d' levee doctor ...", user)
 }
 
 func checkFormats(s subject, path string) {

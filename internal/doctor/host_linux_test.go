@@ -123,6 +123,8 @@ func TestRightsAndSpace(t *testing.T) {
 	c.must(os.Chown(c.path("data"), nobody, nobody))
 	c.within(ns, asNobody, options, (*exam).checkData).has(Failure, "data.folder", "data/lock: permission denied", "chown -R")
 	c.alone(options, (*exam).checkData).has(Warning, "data.folder", "ran as root", "sudo -u '#65534'")
+	asAnother := func() error { return unix.Setfsuid(nobody - 1) }
+	c.within(ns, asAnother, options, (*exam).checkData).troubles(1).has(Failure, "data.folder", "cannot write", "sudo -u '#65534'")
 
 	for size, result := range map[string]Result{"size=8m": Failure, "size=100m": Warning} {
 		smallDisk := func() error {
