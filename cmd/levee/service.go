@@ -48,6 +48,9 @@ func mayMeanService(cmd *cobra.Command, args []string) bool {
 		return false
 	case "config", "tune", "backtest", "xdp":
 		return len(args) == 0
+	case "doctor":
+		// Any flag of levee run describes another levee, which would not read the service's config.
+		return cmd.Flags().NFlag() == 0 || cmd.Flags().NFlag() == 1 && cmd.Flags().Changed("output")
 	}
 	return true
 }

@@ -29,6 +29,8 @@ func TestCommandsFindTheService(t *testing.T) {
 		"another folder":              {"status --data elsewhere", valid, "", "-"},
 		"another host":                {"status --admin http://127.0.0.1:1", valid, "", "-"},
 		"a second levee":              {"run", valid, "", "-"},
+		"a doctor":                    {"doctor --output json", valid, "", "etc/state"},
+		"a doctor for a second levee": {"doctor --tail access.log", valid, "", "-"},
 		"a replay":                    {"replay", valid, "", "-"},
 		"tuning on the audit":         {"tune", valid, "", "etc/state"},
 		"tuning on a log":             {"tune access.log", valid, "", "-"},
