@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"context"
-	"net/http"
 	"time"
 
 	"github.com/levee/levee/internal/admin"
@@ -30,9 +29,6 @@ func (d *Daemon) Reviewer() (admin.Reviewer, error) {
 
 func (d *Daemon) askReview(ctx context.Context, q *review.Question) (*review.Reply, error) {
 	answer, err := d.ask(ctx, &question{Review: q})
-	if err == nil && answer.Review == nil {
-		err = admin.Errorf(http.StatusServiceUnavailable, "the fleet's judge runs an older levee")
-	}
 	return answer.Review, err
 }
 

@@ -92,11 +92,7 @@ func (d *Daemon) Forget(ctx context.Context, subject schemas.Subject, dryRun boo
 func (d *Daemon) askWithin(ctx context.Context, q *question) (reply, error) {
 	ctx, cancel := context.WithTimeout(ctx, stepWait)
 	defer cancel()
-	answer, err := d.ask(ctx, q)
-	if err == nil && answer.Holdings == nil {
-		err = errors.New("the fleet's judge is of a release that cannot forget; upgrade it")
-	}
-	return answer, err
+	return d.ask(ctx, q)
 }
 
 // count reports whether the hot store answered.

@@ -100,9 +100,6 @@ func (d *Daemon) Challenge(ctx context.Context, order admin.CheckedChallenge) (a
 		return admin.Receipt{}, err
 	}
 	receipt := answer.Receipt
-	if receipt.Decision == nil {
-		return receipt, errOlderJudge
-	}
 	if receipt.Decision.Observed {
 		receipt.Notes = append(receipt.Notes, "levee is only observing challenges here, so this one is recorded and never takes effect. Run levee with --enforce, then repeat it.")
 	}
@@ -111,8 +108,6 @@ func (d *Daemon) Challenge(ctx context.Context, order admin.CheckedChallenge) (a
 	d.confirm(ctx, &receipt)
 	return receipt, nil
 }
-
-var errOlderJudge = admin.Errorf(http.StatusConflict, "the fleet's judge runs an earlier release, which does not know this order")
 
 func (d *Daemon) notePause(receipt *admin.Receipt) {
 	if d.pauser.inForce() != nil {
@@ -167,9 +162,6 @@ func (d *Daemon) audience(ctx context.Context, query *pipeline.AudienceQuery) (a
 // Budget implements [admin.Levers].
 func (d *Daemon) Budget(ctx context.Context, order admin.CheckedBudget) (admin.BudgetReceipt, error) {
 	answer, err := d.askOrder(ctx, "budget", &question{Lever: &lever{Order: orderOf(order.Terms), Budget: &order.Bans}})
-	if err == nil && len(answer.Budgets) == 0 {
-		err = errOlderJudge
-	}
 	return admin.BudgetReceipt{Sites: answer.Budgets}, err
 }
 
@@ -195,8 +187,6 @@ func (d *Daemon) Undo(ctx context.Context, given admin.UndoOrder, dryRun bool) (
 			return receipt, admin.Errorf(http.StatusServiceUnavailable, "%v; a large undo goes in parts, so repeat it since %s", err, order.Since.Format(time.RFC3339))
 		case err != nil:
 			return receipt, err
-		case answer.Undone == nil:
-			return receipt, errOlderJudge
 		}
 		receipt.Add(answer.Undone)
 	}

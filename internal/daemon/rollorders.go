@@ -40,9 +40,6 @@ func (d *Daemon) askCourt(ctx context.Context, q rollQuestion) (*rolled, string,
 	}
 	q.Whole = q.Whole || d.options.Fleet == nil
 	answer, err := d.ask(ctx, &question{Roll: &q})
-	if err == nil && answer.Rolled == nil {
-		err = admin.Errorf(http.StatusServiceUnavailable, "the fleet's judge is an earlier release, which keeps no versions")
-	}
 	return answer.Rolled, answer.Unsaved, err
 }
 
