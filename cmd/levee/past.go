@@ -152,7 +152,7 @@ func (f *pastFlags) openAudit(ctx context.Context, p *past, fromLogs bool) error
 		return err
 	}
 	p.store.Log, p.closers = log, append(p.closers, func() { log.Close() })
-	if p.store.Keys, p.secret, err = daemon.ReadSecrets(&where); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if p.store.Keys, p.secret, err = daemon.ReadKeys(&where); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	if p.store.Labels = labelset.New(p.store.Keys); !f.storedLabels {

@@ -44,7 +44,7 @@ is the config's audit.hash_key, or else the one in the data folder. levee need n
 				return err
 			}
 			settings.DataDir = cmp.Or(dataDir, settings.DataDir)
-			keys, err := daemon.ReadKeys(&settings)
+			keys, _, err := daemon.ReadKeys(&settings)
 			if errors.Is(err, fs.ErrNotExist) {
 				return fmt.Errorf("%s has no hash key; name levee's folder with --data, or a config that sets audit.hash_key with --config", settings.DataDir)
 			} else if err != nil {

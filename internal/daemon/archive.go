@@ -14,6 +14,7 @@ import (
 	"github.com/levee/levee/internal/archive"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/tombstone"
+	"github.com/levee/levee/internal/wake"
 	"github.com/levee/levee/schemas"
 )
 
@@ -69,7 +70,7 @@ func (d *Daemon) keepArchive(ctx context.Context) {
 		return
 	}
 	defer d.archiver.archive.Close()
-	for next := d.started.Add(firstArchive); pause(tickEvery, ctx.Done()); {
+	for next := d.started.Add(firstArchive); wake.After(ctx, tickEvery); {
 		if now := d.now(); !now.Before(next) {
 			if _, err := d.runArchive(ctx, d.archiveCutoff(now)); err == nil {
 				next = now.Add(archiveEvery)
@@ -139,8 +140,8 @@ func (d *Daemon) archiveStatus() *admin.Archive {
 }
 
 func (d *Daemon) addRecordsWarnings(list *warningList) {
-	if problem := d.folder.forgotten.problem.Load(); problem != nil && *problem != nil {
-		list.add("forget", "the rows of a forgotten subject may not all be erased yet, and levee tries again each minute: %v", *problem)
+	if problem := problemOf(&d.folder.forgotten.problem); problem != nil {
+		list.add("forget", "the rows of a forgotten subject may not all be erased yet, and levee tries again each minute: %v", problem)
 	}
 	status := d.archiveStatus()
 	if status == nil {

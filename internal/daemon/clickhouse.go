@@ -91,16 +91,3 @@ func (l *warningList) addClickHouse(status *admin.ClickHouse) {
 		l.add("spool damage", "lines of the spool (%d) were torn or damaged, and are skipped", status.Damaged)
 	}
 }
-
-// Degraded implements [admin.Backend].
-func (d *Daemon) Degraded() (troubles []string) {
-	if d.snapshot.Load() == nil {
-		return nil
-	}
-	troubles = d.pauseTroubles()
-	// The cause names hosts and users, and /readyz asks for no token.
-	if status := d.clickHouseStatus(); status != nil && status.Failure != "" {
-		troubles = append(troubles, fmt.Sprintf("ClickHouse is unavailable, and audit records (%d) wait in the spool", status.SpoolRows))
-	}
-	return troubles
-}

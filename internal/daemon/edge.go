@@ -11,6 +11,7 @@ import (
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/broker"
 	"github.com/levee/levee/internal/pipeline"
+	"github.com/levee/levee/internal/wake"
 	"github.com/levee/levee/schemas"
 )
 
@@ -61,7 +62,7 @@ func (e edge) run(ctx context.Context, cancel func()) error {
 }
 
 func (e edge) logTroubles(ctx context.Context) {
-	for pause(time.Second, ctx.Done()) {
+	for wake.After(ctx, time.Second) {
 		e.logWarnings(e.warnings(), e.now())
 	}
 	e.stopping.Store(true)

@@ -125,22 +125,6 @@ func (f *folder) takeLock() error {
 	return nil
 }
 
-// ReadKeys gives the audit's keys without taking the data folder. It creates none.
-func ReadKeys(settings *config.Config) (*audit.Keys, error) {
-	f := &folder{path: settings.DataDir}
-	err := f.loadKeys(settings.Audit, audit.LoadKey)
-	return f.keys, err
-}
-
-// ReadSecret gives the core's secret likewise, and the id of the hash key that it follows from.
-func ReadSecret(settings *config.Config) (secret []byte, keyID string, err error) {
-	f := &folder{path: settings.DataDir}
-	if err := f.loadKeys(settings.Audit, audit.LoadKey); err != nil {
-		return nil, "", err
-	}
-	return f.secret, f.keys.ID(), nil
-}
-
 func (f *folder) loadKeys(settings config.Audit, load func(path string) ([]byte, error)) (err error) {
 	key := []byte(settings.HashKey.Reveal())
 	if len(key) == 0 {

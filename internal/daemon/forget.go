@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/levee/levee/internal/actions"
@@ -14,6 +13,7 @@ import (
 	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/internal/rollout"
 	"github.com/levee/levee/internal/tombstone"
+	"github.com/levee/levee/internal/wake"
 	"github.com/levee/levee/schemas"
 )
 
@@ -167,7 +167,7 @@ func (d *Daemon) renewCheckpoints(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if !begun && !pause(tickEvery/10, ctx.Done()) {
+		if !begun && !wake.After(ctx, tickEvery/10) {
 			return ctx.Err()
 		}
 	}
@@ -179,27 +179,4 @@ func weighErasure(court *pipeline.Court, subject schemas.Subject, at time.Time, 
 	r.Holdings = new(court.Holdings(subject, at))
 	erasure := store.Erasure{Subject: subject, At: r.Holdings.UpTo}
 	return inForce(court, at, erasure.Covers)
-}
-
-// applyInTurn stops after each job that erases, so that nothing before it is written after the erasure, and nothing after it is erased.
-func (j *journal) applyInTurn(group []job) (waiting error) {
-	for len(group) > 0 {
-		end := slices.IndexFunc(group, func(next job) bool { return len(next.Erasures) > 0 }) + 1
-		if end == 0 {
-			end = len(group)
-		}
-		results := []error{j.apply(group[:end])}
-		for _, erasure := range group[end-1].Erasures {
-			results = append(results, j.folder.store.Erase(context.Background(), erasure))
-		}
-		for _, err := range results {
-			if deferred(err) {
-				waiting = err
-			} else if err != nil {
-				return err
-			}
-		}
-		group = group[end:]
-	}
-	return waiting
 }

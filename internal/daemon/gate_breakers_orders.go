@@ -19,6 +19,7 @@ import (
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/redisconn"
+	"github.com/levee/levee/internal/wake"
 )
 
 const breakersFile = "breakers.json"
@@ -128,7 +129,7 @@ func (k *breakerKeeper) share(ctx context.Context) error {
 
 // run works until the context ends. The gate follows Redis by itself, and sooner. The status shows what fails.
 func (k *breakerKeeper) run(ctx context.Context) {
-	for more := true; more; more = pause(time.Second, ctx.Done()) {
+	for more := true; more; more = wake.After(ctx, time.Second) {
 		_ = k.share(ctx)
 		_ = k.apply()
 	}

@@ -104,13 +104,6 @@ func (d *Daemon) addGateWarnings(l *warningList) {
 
 const loopbackHint = "To try levee from this host, set gate.loopback: judge, or add --trusted-proxy 127.0.0.1 and send X-Forwarded-For."
 
-func becauseOf(failure string) string {
-	if failure == "" {
-		return ""
-	}
-	return ": " + failure
-}
-
 func (d *Daemon) announceGate() {
 	g := d.gate
 	if g == nil {

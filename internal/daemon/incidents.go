@@ -15,6 +15,7 @@ import (
 	"github.com/levee/levee/internal/fleet"
 	"github.com/levee/levee/internal/incident"
 	"github.com/levee/levee/internal/notify"
+	"github.com/levee/levee/internal/wake"
 	"github.com/levee/levee/schemas"
 )
 
@@ -120,7 +121,7 @@ func (d *Daemon) startNotifier(ctx context.Context) (stop func()) {
 	go func() {
 		defer close(done)
 		var logged string
-		for running := true; running; running = pause(tickEvery, ctx.Done()) {
+		for running := true; running; running = wake.After(ctx, tickEvery) {
 			if err := d.lead(ctx); err != nil && ctx.Err() == nil && !errors.Is(err, fleet.ErrUnanswered) && err.Error() != logged {
 				logged = err.Error()
 				d.log.Error("no webhook is sent until the saved incidents can be read", "error", err)

@@ -6,13 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/levee/levee/internal/actions"
-	"github.com/levee/levee/internal/actions/store"
 	"github.com/levee/levee/internal/timing"
 	"github.com/levee/levee/internal/wake"
 	"github.com/levee/levee/schemas"
@@ -55,6 +53,7 @@ func (j *job) tell(err error) {
 
 // journal writes outcomes in their order, to the audit and then to the store. A crash between the two
 // is mended when the lines are read again; the other way round it would leave a decision without a record.
+// Only while the audit fails does Redis come first.
 type journal struct {
 	folder *folder
 	log    *slog.Logger
@@ -224,27 +223,12 @@ func (j *journal) write(group []job, stop <-chan struct{}) {
 	}
 }
 
-// applyRest leaves out what went ahead, but still learns whether Redis has that by now.
-func (j *journal) applyRest(group []job) error {
-	if j.ahead >= len(group) {
-		return j.apply(nil)
-	}
-	return j.applyInTurn(group[j.ahead:])
-}
-
-// awaitRetry meanwhile lets changes go to Redis ahead of their records. Other hosts enforce by them, and a full disk here
-// must not keep a ban from those.
+// awaitRetry reports false if the writer is stopped first.
 func (j *journal) awaitRetry(group []job, length time.Duration, stop <-chan struct{}) (due bool) {
-	if j.folder.redis == nil {
-		return pause(length, stop)
-	}
 	defer wake.Nudge(j.wake)
 	for retry := time.After(length); ; {
-		j.mu.Lock()
-		waiting := slices.Concat(group[min(j.ahead, len(group)):], j.queue[max(j.ahead-len(group), 0):])
-		j.mu.Unlock()
-		if err := j.applyInTurn(waiting); err == nil || deferred(err) {
-			j.ahead += len(waiting)
+		if j.folder.redis != nil {
+			j.applyAhead(group)
 		}
 		select {
 		case <-j.wake:
@@ -253,15 +237,6 @@ func (j *journal) awaitRetry(group []job, length time.Duration, stop <-chan stru
 		case <-stop:
 			return false
 		}
-	}
-}
-
-func pause(length time.Duration, stop <-chan struct{}) (ended bool) {
-	select {
-	case <-time.After(length):
-		return true
-	case <-stop:
-		return false
 	}
 }
 
@@ -285,32 +260,4 @@ func (j *journal) settle(group []job, err error) {
 	} else if err == nil && failedBefore {
 		j.log.Info("storage works again")
 	}
-}
-
-// apply merges the group's changes into one that has the effect of each in turn.
-func (j *journal) apply(group []job) error {
-	var merged store.Change
-	lifted := map[string]bool{}
-	for i := range group {
-		if group[i].whole {
-			stored, err := j.folder.store.Load(context.Background(), j.now())
-			if err != nil {
-				return err
-			}
-			for k := range stored.Decisions {
-				lifted[stored.Decisions[k].ID] = true
-			}
-		}
-		change := &group[i].Change
-		for k := range change.Put {
-			delete(lifted, change.Put[k].ID)
-		}
-		for _, id := range change.Lift {
-			lifted[id] = true
-		}
-		merged.Put, merged.Standings = append(merged.Put, change.Put...), append(merged.Standings, change.Standings...)
-		merged.Visitors = append(merged.Visitors, change.Visitors...)
-	}
-	merged.Lift = slices.Collect(maps.Keys(lifted))
-	return j.folder.store.Apply(context.Background(), merged)
 }

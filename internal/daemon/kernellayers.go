@@ -15,8 +15,6 @@ import (
 // kernelWait is how long an operator waits for the kernel to be written.
 const kernelWait = 2 * time.Second
 
-func oneLine(err error) string { return strings.ReplaceAll(err.Error(), "\n", "; ") }
-
 // layersOf says where each decision is carried out. It says nothing where no kernel is involved, since a gate then does it all.
 func (d *Daemon) layersOf(ctx context.Context, decisions ...schemas.Decision) (layers []admin.Enforcement) {
 	if len(decisions) == 0 && d.kernel == nil {

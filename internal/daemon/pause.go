@@ -19,6 +19,7 @@ import (
 	"github.com/levee/levee/internal/compat"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/control"
+	"github.com/levee/levee/internal/wake"
 	"github.com/levee/levee/internal/xdp"
 )
 
@@ -59,13 +60,6 @@ type pauser struct {
 
 	kernelErr, fileErr, redisErr atomic.Pointer[error]
 	known                        atomic.Pointer[[]redisstore.Enforcer]
-}
-
-func problemOf(latest *atomic.Pointer[error]) error {
-	if err := latest.Load(); err != nil {
-		return *err
-	}
-	return nil
 }
 
 // newPauser reads the data folder's order, and acts on nothing yet.
@@ -197,7 +191,7 @@ func (p *pauser) run(ctx context.Context) {
 	var loops sync.WaitGroup
 	every := func(period time.Duration, work func()) {
 		loops.Go(func() {
-			for work(); pause(period, ctx.Done()); {
+			for work(); wake.After(ctx, period); {
 				work()
 			}
 		})
@@ -252,7 +246,7 @@ func (d *Daemon) keepCourtTold(ctx context.Context) {
 	var told *control.Pause
 	var toldPaused bool
 	var toldAt time.Time
-	for wait := tickEvery; pause(wait, ctx.Done()); {
+	for wait := tickEvery; wake.After(ctx, wait); {
 		order := d.pauser.order.Load()
 		paused := order.InForce(d.now())
 		if wait = tickEvery; order.At.IsZero() || order == told && paused == toldPaused && (!paused || time.Since(toldAt) < time.Minute) {

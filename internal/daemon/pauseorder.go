@@ -16,6 +16,7 @@ import (
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/control"
 	"github.com/levee/levee/internal/oplog"
+	"github.com/levee/levee/internal/wake"
 )
 
 // Pause implements [admin.Levers].
@@ -155,7 +156,7 @@ func (p *pauser) awaitEnforcers(ctx context.Context, r *admin.PauseReceipt, self
 	for deadline := time.Now().Add(orderPatience); shared; {
 		list = p.readRoster(ctx)
 		awaited := slices.ContainsFunc(list, func(e redisstore.Enforcer) bool { return e.Name != self && lacks(e) && !e.Silent })
-		if !awaited || time.Now().After(deadline) || !pause(tickEvery/10, ctx.Done()) {
+		if !awaited || time.Now().After(deadline) || !wake.After(ctx, tickEvery/10) {
 			break
 		}
 	}

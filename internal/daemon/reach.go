@@ -4,11 +4,11 @@ import (
 	"context"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/rollout"
+	"github.com/levee/levee/internal/wake"
 )
 
 // repostEvery is how soon a Redis that has lost the policy gets it again, and how soon what has failed is tried again.
@@ -21,13 +21,13 @@ func (d *Daemon) followPolicy(ctx context.Context) {
 	if d.folder.redis != nil {
 		posting.Go(func() { d.postPolicy(ctx) })
 	}
-	for retryAt := time.Now(); pause(tickEvery, ctx.Done()); {
+	for retryAt := time.Now(); wake.After(ctx, tickEvery); {
 		if d.options.Edge != nil {
 			d.fetchPolicy(ctx)
 		} else {
 			d.askPolicy(ctx)
 		}
-		if v := &d.versions; time.Now().After(retryAt) && (failure(&v.unapplied) != nil || failure(&v.unsaved) != nil) {
+		if v := &d.versions; time.Now().After(retryAt) && (problemOf(&v.unapplied) != nil || problemOf(&v.unsaved) != nil) {
 			retryAt = time.Now().Add(repostEvery)
 			d.reloading.Lock()
 			d.applyVersions()
@@ -35,13 +35,6 @@ func (d *Daemon) followPolicy(ctx context.Context) {
 			d.reloading.Unlock()
 		}
 	}
-}
-
-func failure(held *atomic.Pointer[error]) error {
-	if err := held.Load(); err != nil {
-		return *err
-	}
-	return nil
 }
 
 // askPolicy takes what the court has changed by itself or for another worker, and brings it this worker's edits.
@@ -118,7 +111,7 @@ func (d *Daemon) fetchPolicy(ctx context.Context) {
 func (d *Daemon) postPolicy(ctx context.Context) {
 	var posted *rollout.Bulletin
 	var body []byte
-	for dueAt := time.Now(); ctx.Err() == nil; pause(tickEvery/5, ctx.Done()) {
+	for dueAt := time.Now(); ctx.Err() == nil; wake.After(ctx, tickEvery/5) {
 		latest := d.versions.latest.Load()
 		if latest.Policy == nil || latest == posted && time.Now().Before(dueAt) || d.folder.redis.Health() != nil {
 			continue
@@ -149,13 +142,13 @@ func (d *Daemon) addPolicyWarnings(l *warningList) {
 	case own == admin.Observing && mode == admin.Enforcing && latest.Version.Time.Before(d.started) && d.now().Sub(d.started) < warnFor:
 		l.add("policy outlives", "this levee was started without enforcement, but policy %d enforces; see levee policy diff, or stop that at once with levee pause", version)
 	}
-	if err := failure(&v.unapplied); err != nil {
+	if err := problemOf(&v.unapplied); err != nil {
 		l.add("policy unapplied", "this levee's enforcers cannot take policy %d, and keep the one that they have: %s", version, oneLine(err))
 	}
-	if err := failure(&v.unsaved); err != nil {
+	if err := problemOf(&v.unsaved); err != nil {
 		l.add("policy unsaved", "policy %d is not on disk, so a restart may undo it: %v", version, err)
 	}
-	if err := failure(&v.unshared); err != nil && d.options.Edge != nil {
+	if err := problemOf(&v.unshared); err != nil && d.options.Edge != nil {
 		l.add("policy unshared", "the policy in Redis cannot be read, so this edge keeps the one that it has: %v", err)
 	} else if err != nil && d.folder.redis.Health() == nil {
 		l.add("policy unshared", "policy %d is not in Redis, so edge gates may lack it: %v", version, err)

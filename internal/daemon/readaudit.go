@@ -19,8 +19,8 @@ func ReadAudit(settings *config.Config) (audit.Log, error) {
 	return clickhouseaudit.Open(options)
 }
 
-// ReadSecrets is [ReadKeys], and also gives the core's secret.
-func ReadSecrets(settings *config.Config) (keys *audit.Keys, secret []byte, err error) {
+// ReadKeys gives the audit's keys and the core's secret, without taking the data folder. It creates none.
+func ReadKeys(settings *config.Config) (keys *audit.Keys, secret []byte, err error) {
 	f := &folder{path: settings.DataDir}
 	err = f.loadKeys(settings.Audit, audit.LoadKey)
 	return f.keys, f.secret, err

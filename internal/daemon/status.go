@@ -124,6 +124,19 @@ func (d *Daemon) notReady(latest *snapshot, sources []sourceReport) (reasons []s
 	return reasons
 }
 
+// Degraded implements [admin.Backend].
+func (d *Daemon) Degraded() (troubles []string) {
+	if d.snapshot.Load() == nil {
+		return nil
+	}
+	troubles = d.pauseTroubles()
+	// The cause names hosts and users, and /readyz asks for no token.
+	if status := d.clickHouseStatus(); status != nil && status.Failure != "" {
+		troubles = append(troubles, fmt.Sprintf("ClickHouse is unavailable, and audit records (%d) wait in the spool", status.SpoolRows))
+	}
+	return troubles
+}
+
 // refresh brings the snapshot up to date.
 func (d *Daemon) refresh(ctx context.Context) error {
 	if d.options.Fleet == nil {

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"maps"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/levee/levee/internal/admin"
@@ -75,8 +76,8 @@ func (d *Daemon) warnings(latest *snapshot, sources []sourceReport, now time.Tim
 	list.addRedis(d.redisStatus())
 	list.addClickHouse(d.clickHouseStatus())
 	d.addRecordsWarnings(&list)
-	if problem := d.pruneProblem.Load(); problem != nil && *problem != nil {
-		list.add("prune", "expired rows are not erased yet, and the next try is within an hour: %v", *problem)
+	if problem := problemOf(&d.pruneProblem); problem != nil {
+		list.add("prune", "expired rows are not erased yet, and the next try is within an hour: %v", problem)
 	}
 	return list
 }
@@ -138,4 +139,21 @@ func (d *Daemon) logWarnings(list warningList, now time.Time) {
 			d.log.Log(context.Background(), warning.level, warning.text)
 		}
 	}
+}
+
+// problemOf gives the error of the latest attempt, or nil.
+func problemOf(latest *atomic.Pointer[error]) error {
+	if err := latest.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+func oneLine(err error) string { return strings.ReplaceAll(err.Error(), "\n", "; ") }
+
+func becauseOf(failure string) string {
+	if failure == "" {
+		return ""
+	}
+	return ": " + failure
 }

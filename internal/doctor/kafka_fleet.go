@@ -141,7 +141,7 @@ func (c *cluster) findGroup(ctx context.Context) *groupState {
 func (c *cluster) checkGroup(ctx context.Context, r *report, group *groupState) {
 	name := c.settings.Fleet.Group
 	s := r.on("kafka.group", name)
-	secret, _, keyErr := daemon.ReadSecret(c.settings)
+	_, secret, keyErr := daemon.ReadKeys(c.settings)
 	shares, sharesErr := c.shares()
 	compares := sharesErr == nil && (keyErr == nil || errors.Is(keyErr, fs.ErrNotExist))
 	switch {

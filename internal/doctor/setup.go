@@ -113,7 +113,7 @@ func (e *exam) checkRunning(_ context.Context, r *report) {
 func (e *exam) checkHashKey(_ context.Context, r *report) {
 	s, configured := r.on("hash_key", ""), e.settings.Audit.HashKey.Reveal() != ""
 	const share = "set audit.hash_key: {file: PATH} on every levee, to a copy of one data folder's hash.key or to the output of openssl rand -hex 32"
-	_, id, err := daemon.ReadSecret(e.settings)
+	keys, _, err := daemon.ReadKeys(e.settings)
 	switch missing := errors.Is(err, fs.ErrNotExist); {
 	case missing && e.Edge != nil && e.settings.Gate.Listen == "":
 		s.skip("a packet filter needs none")
@@ -126,9 +126,9 @@ func (e *exam) checkHashKey(_ context.Context, r *report) {
 	case missing:
 		s.ok("levee will make one in the data folder")
 	case configured:
-		s.ok("the key with id %s is from the config", id)
+		s.ok("the key with id %s is from the config", keys.ID())
 	default:
-		s.ok("the key with id %s is from the data folder", id)
+		s.ok("the key with id %s is from the data folder", keys.ID())
 	}
 }
 
