@@ -70,7 +70,7 @@ type Daemon struct {
 
 	// These are set before the first snapshot, and do not change afterwards.
 	journal  *journal
-	feeds    []*feed
+	intakes  []*intake
 	notifier *notify.Notifier
 	// worker is nil outside a fleet.
 	worker    *fleet.Worker
@@ -208,7 +208,7 @@ func (d *Daemon) Run(ctx context.Context) (err error) {
 	} else {
 		d.recordPolicy(ctx, "start")
 		stopNotifier := d.startNotifier(ctx)
-		d.runCore(d.runFeeds(ctx))
+		d.runCore(d.runIntakes(ctx))
 		stopNotifier()
 	}
 	close(d.stopped)
@@ -282,10 +282,10 @@ func (d *Daemon) start(ctx context.Context) error {
 		return err
 	}
 	core.SetPause(*d.pauser.order.Load(), d.now())
-	if d.feeds, err = d.openFeeds(head); err != nil {
+	if d.intakes, err = d.openIntakes(head); err != nil {
 		return err
 	}
-	d.loop.resume(core, head, d.feeds)
+	d.loop.resume(core, head, d.intakes)
 	d.publish(true)
 	return nil
 }
@@ -309,7 +309,7 @@ func (d *Daemon) announce() {
 	for _, count := range d.snapshot.Load().inForce {
 		inForce += count.Count
 	}
-	d.log.Info("started", "data", d.folder.path, "admin", d.AdminURL(), "sources", len(d.feeds), "decisions_restored", inForce)
+	d.log.Info("started", "data", d.folder.path, "admin", d.AdminURL(), "sources", len(d.intakes), "decisions_restored", inForce)
 }
 
 func hardestCeiling(settings *config.Config) schemas.Action {

@@ -34,13 +34,13 @@ func (l *loopState) init(now time.Time) {
 	l.ledger = ledger{made: map[admin.DecisionKind]uint64{}, throttles: map[logClass]throttle{}}
 }
 
-func (l *loopState) resume(core *pipeline.Core, head checkpointHead, feeds []*feed) {
+func (l *loopState) resume(core *pipeline.Core, head checkpointHead, intakes []*intake) {
 	l.core = core
 	l.checkpoints = checkpoints{positions: map[string]*live.Positions{}, latest: checkpointResult{at: head.At}, modelled: modelled(core.Stats())}
-	for _, f := range feeds {
-		f.preparer = core.NewPreparer()
-		if positions := head.Positions[f.Name()]; positions != nil {
-			l.checkpoints.positions[f.Name()] = positions
+	for _, in := range intakes {
+		in.preparer = core.NewPreparer()
+		if positions := head.Positions[in.Name()]; positions != nil {
+			l.checkpoints.positions[in.Name()] = positions
 		}
 	}
 }
@@ -111,7 +111,7 @@ func (d *Daemon) consume(next delivery) {
 		l.checkpoints.positions[batch.Source], l.checkpoints.dirty = batch.Positions, true
 	}
 	d.handOver()
-	next.feed.consumed()
+	next.intake.consumed()
 }
 
 func (d *Daemon) handOver() {

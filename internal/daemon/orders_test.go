@@ -123,7 +123,7 @@ func TestOrdersAreAnsweredDuringABacklog(t *testing.T) {
 	stop, stopped := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(stopped)
-		f := newFeed(r.daemon.feeds[0].Source, checkpointHead{}, r.now())
+		f := newIntake(r.daemon.intakes[0].Source, checkpointHead{}, r.now())
 		for f.preparer = r.daemon.loop.core.NewPreparer(); ; {
 			select {
 			case <-stop:

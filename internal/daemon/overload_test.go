@@ -13,9 +13,9 @@ import (
 	"github.com/levee/levee/schemas"
 )
 
-// outrun has the file's feed take two seconds over each second of its log.
+// outrun has the file's intake take two seconds over each second of its log.
 func (r *rig) outrun(seconds int, backlog bool) {
-	// Until then, the tail's own goroutine uses the feed.
+	// Until then, the tail's own goroutine uses the intake.
 	r.until("the tail has said where it is", func() (said bool) {
 		check(r.t, r.daemon.onCore(r.t.Context(), func(*pipeline.Core) { said = len(r.daemon.loop.checkpoints.positions) > 0 }))
 		return said
@@ -23,7 +23,7 @@ func (r *rig) outrun(seconds int, backlog bool) {
 	const step = 250 * time.Millisecond
 	for began := r.now(); r.now().Sub(began) < time.Duration(seconds)*time.Second; r.tick() {
 		r.advance(step)
-		r.daemon.deliver(r.daemon.feeds[0], live.Batch{Parsing: step, Backlog: backlog, Events: crowdAt(began.Add(r.now().Sub(began) / 2))})
+		r.daemon.deliver(r.daemon.intakes[0], live.Batch{Parsing: step, Backlog: backlog, Events: crowdAt(began.Add(r.now().Sub(began) / 2))})
 	}
 }
 

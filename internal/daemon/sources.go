@@ -17,8 +17,8 @@ import (
 // historyBytes is how much of a file is read at the first start.
 const historyBytes = 4 << 20
 
-// openFeeds opens every source, or none.
-func (d *Daemon) openFeeds(head checkpointHead) (feeds []*feed, err error) {
+// openIntakes opens every source, or none.
+func (d *Daemon) openIntakes(head checkpointHead) (intakes []*intake, err error) {
 	settings := d.settings.Load()
 	tails, err := Tails(settings)
 	if err != nil {
@@ -32,7 +32,7 @@ func (d *Daemon) openFeeds(head checkpointHead) (feeds []*feed, err error) {
 	}
 	keep := func(source live.Source, problem error) {
 		if problem == nil {
-			feeds = append(feeds, newFeed(source, head, d.now()))
+			intakes = append(intakes, newIntake(source, head, d.now()))
 		} else if err == nil {
 			err = problem
 		}
@@ -56,14 +56,14 @@ func (d *Daemon) openFeeds(head checkpointHead) (feeds []*feed, err error) {
 		keep(d.gate.outlet.(*gateSource), nil)
 	}
 	if err != nil {
-		for _, f := range feeds {
-			if closer, ok := f.Source.(io.Closer); ok {
+		for _, in := range intakes {
+			if closer, ok := in.Source.(io.Closer); ok {
 				closer.Close()
 			}
 		}
 		return nil, err
 	}
-	return feeds, nil
+	return intakes, nil
 }
 
 // trustsIdentity reports whether a gate or any source authenticates users and devices. With no source, the top-level input says.
@@ -91,25 +91,25 @@ func (d *Daemon) trustsIdentity() bool {
 	return slices.ContainsFunc(inputs, func(own *config.Input) bool { return cmp.Or(own, &settings.Input).TrustIdentity })
 }
 
-// runFeeds starts the sources. The channel is closed once the context has ended and all have delivered their last.
-func (d *Daemon) runFeeds(ctx context.Context) <-chan struct{} {
+// runIntakes starts the sources. The channel is closed once the context has ended and all have delivered their last.
+func (d *Daemon) runIntakes(ctx context.Context) <-chan struct{} {
 	var group sync.WaitGroup
-	for _, f := range d.feeds {
-		if f.label != gateSourceName {
-			d.log.Info("reading", "source", f.label)
+	for _, in := range d.intakes {
+		if in.label != gateSourceName {
+			d.log.Info("reading", "source", in.label)
 		}
 		group.Go(func() {
-			err := f.Run(ctx, func(batch live.Batch) error {
-				d.deliver(f, batch)
+			err := in.Run(ctx, func(batch live.Batch) error {
+				d.deliver(in, batch)
 				return nil
 			})
 			if ctx.Err() != nil {
 				return
 			}
-			if f.end(err); err != nil {
-				d.log.Error("a source has failed", "source", f.label, "error", err)
+			if in.end(err); err != nil {
+				d.log.Error("a source has failed", "source", in.label, "error", err)
 			} else {
-				d.log.Info("a source has ended; levee runs until it is stopped", "source", f.label)
+				d.log.Info("a source has ended; levee runs until it is stopped", "source", in.label)
 			}
 		})
 	}
@@ -124,17 +124,17 @@ func (d *Daemon) runFeeds(ctx context.Context) <-chan struct{} {
 }
 
 // deliver blocks until the core takes the batch, which it does for as long as any source runs.
-func (d *Daemon) deliver(f *feed, batch live.Batch) {
+func (d *Daemon) deliver(in *intake, batch live.Batch) {
 	now := d.now()
 	for _, problem := range batch.Problems {
-		if f.problemLog.allows(now, problemsPerPeriod, problemPeriod) {
-			d.log.Warn("skipped a line", "source", f.label, "cause", problem.Cause, "shape", problem.Sample)
+		if in.problemLog.allows(now, problemsPerPeriod, problemPeriod) {
+			d.log.Warn("skipped a line", "source", in.label, "cause", problem.Cause, "shape", problem.Sample)
 		}
 	}
 	began := time.Now()
-	prepared := f.prepare(batch.Events)
+	prepared := in.prepare(batch.Events)
 	batch.Parsing += time.Since(began)
-	backlog := f.offered(&batch, d.now())
-	d.deliveries <- delivery{f, batch, prepared, backlog}
-	f.taken(d.now())
+	backlog := in.offered(&batch, d.now())
+	d.deliveries <- delivery{in, batch, prepared, backlog}
+	in.taken(d.now())
 }

@@ -43,7 +43,7 @@ func describeTopics(status *fleet.Status) (reports []sourceReport) {
 				Status:     live.Status{Lines: topic.Lines, Events: topic.Events, Skipped: topic.Skipped, LastLine: topic.LastLine},
 				LagSeconds: seconds(topic.Lag), DelaySeconds: seconds(topic.Delay),
 			},
-			feedHealth{delay: topic.Delay, live: topic.Live, lines: topic.RecentLines, skipped: topic.RecentSkipped},
+			intakeHealth{delay: topic.Delay, live: topic.Live, lines: topic.RecentLines, skipped: topic.RecentSkipped},
 		})
 	}
 	return reports

@@ -24,15 +24,15 @@ const (
 )
 
 type delivery struct {
-	feed     *feed
+	intake   *intake
 	batch    live.Batch
 	prepared []pipeline.Prepared
 	// backlog says that the lines were there before levee started.
 	backlog bool
 }
 
-// feed is a source, and how well levee keeps up with it.
-type feed struct {
+// intake is a source, and how well levee keeps up with it.
+type intake struct {
 	live.Source
 	// label is the name with the port that a listener really has.
 	label  string
@@ -57,12 +57,12 @@ type feed struct {
 	lastLine time.Time
 	problem  *live.Problem
 	ended    bool
-	health   feedHealth
+	health   intakeHealth
 	gauge    shed.Gauge
 }
 
-// feedHealth is what warnings need beyond a source's status.
-type feedHealth struct {
+// intakeHealth is what warnings need beyond a source's status.
+type intakeHealth struct {
 	failure error
 	// delay is the age of the newest line when it was read. It is live if that line was written while levee ran.
 	delay time.Duration
@@ -75,31 +75,31 @@ type feedHealth struct {
 
 type sourceReport struct {
 	admin.Source
-	feedHealth
+	intakeHealth
 }
 
-func newFeed(source live.Source, head checkpointHead, now time.Time) *feed {
-	f := &feed{Source: source, label: source.Name(), opened: now, caughtUpAt: now}
-	if listener, ok := source.(interface{ Addr() net.Addr }); ok && strings.HasSuffix(f.label, ":0") {
-		kind, _, _ := strings.Cut(f.label, " ")
-		f.label = kind + " " + listener.Addr().String()
+func newIntake(source live.Source, head checkpointHead, now time.Time) *intake {
+	in := &intake{Source: source, label: source.Name(), opened: now, caughtUpAt: now}
+	if listener, ok := source.(interface{ Addr() net.Addr }); ok && strings.HasSuffix(in.label, ":0") {
+		kind, _, _ := strings.Cut(in.label, " ")
+		in.label = kind + " " + listener.Addr().String()
 	}
 	if head.Positions[source.Name()] != nil && source.Status().BacklogBytes > 0 {
-		f.caughtUpAt, f.catchingUp = head.At, true
+		in.caughtUpAt, in.catchingUp = head.At, true
 	}
-	return f
+	return in
 }
 
 // prepare does the work on a batch that needs no state, so that the core's goroutine is spared it.
-func (f *feed) prepare(events []schemas.Event) []pipeline.Prepared {
+func (in *intake) prepare(events []schemas.Event) []pipeline.Prepared {
 	// Old entries would pin their batch.
-	clear(f.spare)
-	f.inUse, f.spare = f.preparer.Prepare(events, f.spare[:0]), f.inUse
-	return f.inUse
+	clear(in.spare)
+	in.inUse, in.spare = in.preparer.Prepare(events, in.spare[:0]), in.inUse
+	return in.inUse
 }
 
 // offered notes a batch that is about to wait for the core, and reports whether it is of the start's backlog.
-func (f *feed) offered(batch *live.Batch, now time.Time) (backlog bool) {
+func (in *intake) offered(batch *live.Batch, now time.Time) (backlog bool) {
 	var reached, earliestAhead time.Time
 	horizon := now.Add(farAhead)
 	for i := range batch.Events {
@@ -112,32 +112,32 @@ func (f *feed) offered(batch *live.Batch, now time.Time) (backlog bool) {
 			reached = stamp
 		}
 	}
-	isLive := !batch.Backlog && !f.catchingUp
+	isLive := !batch.Backlog && !in.catchingUp
 	// A file that grows faster than it is read would be catching up for ever.
-	backlog = batch.Backlog || f.catchingUp && !reached.After(f.opened)
-	unread, queued := f.Status().BacklogBytes, f.queued
-	f.catchingUp, f.queued = f.catchingUp && unread > 0, unread >= caughtUpBytes
+	backlog = batch.Backlog || in.catchingUp && !reached.After(in.opened)
+	unread, queued := in.Status().BacklogBytes, in.queued
+	in.catchingUp, in.queued = in.catchingUp && unread > 0, unread >= caughtUpBytes
 
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.pending = append(f.pending, now)
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.pending = append(in.pending, now)
 	if !backlog && !reached.IsZero() {
-		f.gauge.Read(shed.Batch{Newest: reached, Work: batch.Parsing, Queued: queued}, now)
+		in.gauge.Read(shed.Batch{Newest: reached, Work: batch.Parsing, Queued: queued}, now)
 	}
-	h := &f.health
+	h := &in.health
 	if !reached.IsZero() {
-		if f.reached = reached; reached.After(f.newest) {
-			f.newest = reached
+		if in.reached = reached; reached.After(in.newest) {
+			in.newest = reached
 		}
-		h.delay, h.live = now.Sub(f.newest), isLive
+		h.delay, h.live = now.Sub(in.newest), isLive
 	} else if !earliestAhead.IsZero() {
 		h.delay, h.live = now.Sub(earliestAhead), isLive
 	}
 	if batch.Lines > 0 {
-		f.lastLine = now
+		in.lastLine = now
 	}
 	if len(batch.Problems) > 0 {
-		f.problem = &batch.Problems[0]
+		in.problem = &batch.Problems[0]
 	}
 	for h.lines, h.skipped = h.lines+batch.Lines, h.skipped+batch.Skipped; h.lines > recentLines; {
 		h.lines, h.skipped = h.lines/2, h.skipped/2
@@ -145,58 +145,58 @@ func (f *feed) offered(batch *live.Batch, now time.Time) (backlog bool) {
 	return backlog
 }
 
-func (f *feed) taken(now time.Time) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.gauge.Taken(now)
+func (in *intake) taken(now time.Time) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.gauge.Taken(now)
 }
 
-func (f *feed) consumed() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.pending = f.pending[1:]
+func (in *intake) consumed() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.pending = in.pending[1:]
 }
 
-func (f *feed) end(err error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.ended, f.health.failure = true, err
+func (in *intake) end(err error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.ended, in.health.failure = true, err
 }
 
 // report describes the source, and says whether any of its lines wait.
-func (f *feed) report(now time.Time) (report sourceReport, waiting bool) {
-	status := f.Status()
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	status.LastLine, f.health.overrun = f.lastLine, f.gauge.Lag(now)
+func (in *intake) report(now time.Time) (report sourceReport, waiting bool) {
+	status := in.Status()
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	status.LastLine, in.health.overrun = in.lastLine, in.gauge.Lag(now)
 	state := "reading"
 	switch {
-	case f.health.failure != nil:
+	case in.health.failure != nil:
 		state = "failed"
-	case f.ended:
+	case in.ended:
 		state = "ended"
 	case status.Waiting:
 		state = "waiting"
 	}
 	return sourceReport{admin.Source{
-		Name: f.label, State: state, Status: status, LastProblem: f.problem,
-		LagSeconds: seconds(f.lag(status.BacklogBytes, now)), DelaySeconds: seconds(f.health.delay),
-	}, f.health}, len(f.pending) > 0 || status.BacklogBytes > 0
+		Name: in.label, State: state, Status: status, LastProblem: in.problem,
+		LagSeconds: seconds(in.lag(status.BacklogBytes, now)), DelaySeconds: seconds(in.health.delay),
+	}, in.health}, len(in.pending) > 0 || status.BacklogBytes > 0
 }
 
 // lag is how long the oldest unread line has waited. It is no older than the last time that nothing waited, nor than
 // the lines before it. So neither a quiet log nor one whose clock is wrong looks like a backlog.
-func (f *feed) lag(backlogBytes int64, now time.Time) time.Duration {
+func (in *intake) lag(backlogBytes int64, now time.Time) time.Duration {
 	oldest := now
-	if len(f.pending) > 0 {
-		oldest = f.pending[0]
+	if len(in.pending) > 0 {
+		oldest = in.pending[0]
 	}
 	if backlogBytes < caughtUpBytes {
-		f.caughtUpAt = oldest
+		in.caughtUpAt = oldest
 	}
-	unread := f.caughtUpAt
-	if f.reached.After(unread) && f.reached.Before(now) {
-		unread = f.reached
+	unread := in.caughtUpAt
+	if in.reached.After(unread) && in.reached.Before(now) {
+		unread = in.reached
 	}
 	return max(now.Sub(oldest), now.Sub(unread), 0)
 }
@@ -207,8 +207,8 @@ func (d *Daemon) describeSources(now time.Time) (reports []sourceReport, waiting
 	if d.worker != nil {
 		return describeTopics(d.snapshot.Load().fleet), false
 	}
-	for _, f := range d.feeds {
-		report, waits := f.report(now)
+	for _, in := range d.intakes {
+		report, waits := in.report(now)
 		reports, waiting = append(reports, report), waiting || waits
 	}
 	return reports, waiting
