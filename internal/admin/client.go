@@ -77,16 +77,21 @@ func (c *Client) Explain(ctx context.Context, subject string) (Explanation, erro
 
 // Order bans, allows or unbans.
 func (c *Client) Order(ctx context.Context, verb Verb, order Order) (Receipt, error) {
-	body, err := json.Marshal(order)
-	if err != nil {
-		return Receipt{}, err
-	}
-	return call[Receipt](ctx, c, http.MethodPost, string(verb), nil, body)
+	return submit[Receipt](ctx, c, string(verb), order)
 }
 
 // Reload has levee read its config and crawler ranges again.
 func (c *Client) Reload(ctx context.Context) (Reload, error) {
 	return call[Reload](ctx, c, http.MethodPost, "reload", nil, nil)
+}
+
+// submit posts an order.
+func submit[T any](ctx context.Context, c *Client, route string, order any) (receipt T, err error) {
+	body, err := json.Marshal(order)
+	if err != nil {
+		return receipt, err
+	}
+	return call[T](ctx, c, http.MethodPost, route, nil, body)
 }
 
 func call[T any](ctx context.Context, c *Client, method, route string, query url.Values, body []byte) (result T, err error) {

@@ -144,7 +144,7 @@ func (c *Client) Breakers(ctx context.Context) ([]Breaker, error) {
 
 // OrderBreaker forces or resets a circuit breaker.
 func (c *Client) OrderBreaker(ctx context.Context, verb BreakerVerb, order BreakerOrder) (BreakerReceipt, error) {
-	return pull[BreakerReceipt](ctx, c, "breakers/"+string(verb), order)
+	return submit[BreakerReceipt](ctx, c, "breakers/"+string(verb), order)
 }
 
 // breakers leaves other gates' breakers to those gates, so that every label comes from the config.

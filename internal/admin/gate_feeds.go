@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/netip"
@@ -106,8 +105,7 @@ func (c *Client) ExportBans(ctx context.Context, form, site string) ([]byte, err
 
 // RefreshFeed has the gate read a feed now.
 func (c *Client) RefreshFeed(ctx context.Context, order FeedOrder) (Feed, error) {
-	body, _ := json.Marshal(order) // A text and a switch always encode.
-	return call[Feed](ctx, c, http.MethodPost, "feeds/refresh", nil, body)
+	return submit[Feed](ctx, c, "feeds/refresh", order)
 }
 
 func (m emitter) feeds(all []Feed) {

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -218,27 +217,19 @@ func (r *BudgetReceipt) changes() string {
 	return fmt.Sprintf("Raised the ban budget of %s to %d, until %s.", where, first.Bans, first.Until.UTC().Format(time.RFC3339))
 }
 
-func pull[T any](ctx context.Context, c *Client, lever string, order any) (receipt T, err error) {
-	body, err := json.Marshal(order)
-	if err != nil {
-		return receipt, err
-	}
-	return call[T](ctx, c, http.MethodPost, lever, nil, body)
-}
-
 // Pause stops all enforcement.
 func (c *Client) Pause(ctx context.Context, order PauseOrder) (PauseReceipt, error) {
-	return pull[PauseReceipt](ctx, c, "pause", order)
+	return submit[PauseReceipt](ctx, c, "pause", order)
 }
 
 // Resume ends a pause.
 func (c *Client) Resume(ctx context.Context, order PauseOrder) (PauseReceipt, error) {
-	return pull[PauseReceipt](ctx, c, "resume", order)
+	return submit[PauseReceipt](ctx, c, "resume", order)
 }
 
 // Challenge challenges a route. To end that early, unban the id of the receipt's decision.
 func (c *Client) Challenge(ctx context.Context, order ChallengeOrder) (Receipt, error) {
-	return pull[Receipt](ctx, c, "challenge", order)
+	return submit[Receipt](ctx, c, "challenge", order)
 }
 
 // PreviewChallenge tells whom the order would meet, and changes nothing.
@@ -249,13 +240,13 @@ func (c *Client) PreviewChallenge(ctx context.Context, order ChallengeOrder) (Ch
 
 // Budget raises the ban budget, or sets it back.
 func (c *Client) Budget(ctx context.Context, order BudgetOrder) (BudgetReceipt, error) {
-	return pull[BudgetReceipt](ctx, c, "budget", order)
+	return submit[BudgetReceipt](ctx, c, "budget", order)
 }
 
 // Undo lifts the decisions made since a time, in as many calls as that takes.
 func (c *Client) Undo(ctx context.Context, order UndoOrder) (receipt UndoReceipt, err error) {
 	for more := true; more; more = receipt.Unfinished {
-		part, err := pull[UndoReceipt](ctx, c, "undo", order)
+		part, err := submit[UndoReceipt](ctx, c, "undo", order)
 		if err != nil {
 			return receipt, err
 		}

@@ -3,7 +3,6 @@ package admin
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -251,18 +250,10 @@ func (c *Client) Models(ctx context.Context) ([]rollout.Models, error) {
 
 // OrderPolicy applies, tries, promotes or rolls back.
 func (c *Client) OrderPolicy(ctx context.Context, verb rollout.Verb, order PolicyOrder) (rollout.Receipt, error) {
-	return c.roll(ctx, "policy/"+string(verb), order)
+	return submit[rollout.Receipt](ctx, c, "policy/"+string(verb), order)
 }
 
 // OrderModel rolls back, pins or unpins.
 func (c *Client) OrderModel(ctx context.Context, verb rollout.Verb, order ModelOrder) (rollout.Receipt, error) {
-	return c.roll(ctx, "model/"+string(verb), order)
-}
-
-func (c *Client) roll(ctx context.Context, route string, order rollBody) (rollout.Receipt, error) {
-	body, err := json.Marshal(order)
-	if err != nil {
-		return rollout.Receipt{}, err
-	}
-	return call[rollout.Receipt](ctx, c, http.MethodPost, route, nil, body)
+	return submit[rollout.Receipt](ctx, c, "model/"+string(verb), order)
 }

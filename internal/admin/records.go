@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"time"
@@ -168,30 +167,26 @@ func (e *Erasure) changes() string {
 
 // Forget erases a person's records and state.
 func (c *Client) Forget(ctx context.Context, order ForgetOrder) (Erasure, error) {
-	return callPatiently[Erasure](ctx, c, "forget", order)
+	return submitPatiently[Erasure](ctx, c, "forget", order)
 }
 
 // RunArchive moves the rows that are older than the hot window.
 func (c *Client) RunArchive(ctx context.Context) (archive.Report, error) {
-	return callPatiently[archive.Report](ctx, c, "archive/run", nothing{})
+	return submitPatiently[archive.Report](ctx, c, "archive/run", nothing{})
 }
 
 // RestoreArchive brings some days back into the audit.
 func (c *Client) RestoreArchive(ctx context.Context, order RestoreOrder) (Restoration, error) {
-	return callPatiently[Restoration](ctx, c, "archive/restore", order)
+	return submitPatiently[Restoration](ctx, c, "archive/restore", order)
 }
 
-// callPatiently waits for as long as the route may take.
-func callPatiently[T any](ctx context.Context, c *Client, route string, order any) (result T, err error) {
-	body, err := json.Marshal(order)
-	if err != nil {
-		return result, err
-	}
+// submitPatiently waits for as long as the route may take.
+func submitPatiently[T any](ctx context.Context, c *Client, route string, order any) (T, error) {
 	patient, client := *c, *c.http
 	patient.http, client.Timeout = &client, RecordsTime+time.Minute
 	if transport, ok := client.Transport.(*http.Transport); ok {
 		transport = transport.Clone()
 		transport.ResponseHeaderTimeout, client.Transport = 0, transport
 	}
-	return call[T](ctx, &patient, http.MethodPost, route, nil, body)
+	return submit[T](ctx, &patient, route, order)
 }
