@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
@@ -118,7 +117,7 @@ func newListCommand(e env, kind string, table func(*access.Accounts) [][]string)
 			if err != nil {
 				return err
 			}
-			out := &screen{Writer: bufio.NewWriter(e.stdout), columns: terminalWidth(e.stdout)}
+			out := newScreen(e.stdout)
 			if rows := table(accounts); len(rows) > 1 {
 				out.table("", rows)
 			} else {

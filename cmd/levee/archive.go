@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"fmt"
@@ -107,7 +106,7 @@ func newSurveyCommand(e env, survey surveyor, show func(*screen, archive.Listing
 		if err != nil {
 			return err
 		}
-		out := &screen{Writer: bufio.NewWriter(e.stdout), columns: terminalWidth(e.stdout)}
+		out := newScreen(e.stdout)
 		if output == "text" {
 			show(out, listing)
 			out.archiveProblems(listing.Problems)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -40,7 +39,7 @@ The exit status is 1 if a gate would refuse one of them whole.`,
 			if len(chosen) == 0 {
 				return usageErrorf("name a file or a URL, or with --config a file that has gate.feeds")
 			}
-			s := &screen{Writer: bufio.NewWriter(e.stdout), columns: terminalWidth(e.stdout)}
+			s := newScreen(e.stdout)
 			var refused []string
 			for i := range chosen {
 				f, source := &chosen[i], chosen[i].Source()

@@ -103,3 +103,13 @@ func checkInput(input config.Input) error {
 	_, err := collector.NewParser(pipeline.CollectorOptions(input, nil))
 	return err
 }
+
+// refuseEmpty keeps a script's unset variable from standing for a flag's default.
+func refuseEmpty(cmd *cobra.Command, names ...string) error {
+	for _, name := range names {
+		if flag := cmd.Flags().Lookup(name); flag != nil && flag.Changed && strings.TrimSpace(flag.Value.String()) == "" {
+			return usageErrorf("--%s is empty", name)
+		}
+	}
+	return nil
+}

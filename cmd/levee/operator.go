@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -66,7 +65,7 @@ func (f *operatorFlags) checkOutput() error {
 }
 
 func tell[T any](e env, f *operatorFlags, answer T, show func(*screen, T)) error {
-	out := &screen{Writer: bufio.NewWriter(e.stdout), columns: terminalWidth(e.stdout)}
+	out := newScreen(e.stdout)
 	if f.output == "text" {
 		show(out, answer)
 	} else if err := out.json(answer, f.output == "jsonl"); err != nil {

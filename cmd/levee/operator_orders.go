@@ -16,6 +16,8 @@ const subjectHelp = `SUBJECT is an address, a network, host:NAME, user:ID or dev
 for its subject, and a refusal's reference for the visitor who saw it. An IPv6 address
 stands for its /64, and hash:HEX for the subject that has this hash in the audit.`
 
+const siteHelp = "only on the site of this `NAME` (default: all sites)"
+
 func newBanCommand(e env) *cobra.Command {
 	return newOrderCommand(e, admin.Ban, "ban for this `DURATION`, such as 10m or 7d (default: ladder.ban_for)", &cobra.Command{
 		Short: "Ban a subject for a while",

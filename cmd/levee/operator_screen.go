@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"fmt"
+	"io"
 	"strings"
 	"time"
 
@@ -16,6 +17,10 @@ type screen struct {
 	*bufio.Writer
 	// columns is the terminal's width. Without one, lines stay whole for grep.
 	columns int
+}
+
+func newScreen(to io.Writer) *screen {
+	return &screen{Writer: bufio.NewWriter(to), columns: terminalWidth(to)}
 }
 
 // line writes a paragraph whose further lines hang under the end of lead.

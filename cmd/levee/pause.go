@@ -19,7 +19,7 @@ import (
 // pauseAnswerWait is how long a levee on this host has to answer before the command does the work itself.
 const pauseAnswerWait = 5 * time.Second
 
-func newPauseAllCommand(e env) *cobra.Command {
+func newPauseCommand(e env) *cobra.Command {
 	return newSwitchCommand(e, true, &cobra.Command{
 		Use:   "pause",
 		Short: "Stop all enforcement at once, everywhere",

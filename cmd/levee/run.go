@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/signal"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -202,16 +201,6 @@ func (f *runFlags) load() (config.Config, error) {
 		}
 	}
 	return settings, nil
-}
-
-// refuseEmpty keeps a script's unset variable from standing for a flag's default.
-func refuseEmpty(cmd *cobra.Command, names ...string) error {
-	for _, name := range names {
-		if flag := cmd.Flags().Lookup(name); flag != nil && flag.Changed && strings.TrimSpace(flag.Value.String()) == "" {
-			return usageErrorf("--%s is empty", name)
-		}
-	}
-	return nil
 }
 
 // namesAdminAddress reports whether a config that has passed its checks sets admin.listen, even to the default.

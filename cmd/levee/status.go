@@ -29,6 +29,9 @@ func newStatusCommand(e env) *cobra.Command {
 	return cmd
 }
 
+// statusField writes one labelled line of the status.
+type statusField func(label, format string, args ...any)
+
 func showStatus(s *screen, status admin.Status) {
 	field := func(label, format string, args ...any) { s.line(fmt.Sprintf("%-11s", label), format, args...) }
 	ago := func(t time.Time) string { return admin.Roughly(status.Time.Sub(t)) + " ago" }
@@ -56,7 +59,7 @@ func showStatus(s *screen, status admin.Status) {
 	}
 }
 
-func showDetection(field func(label, format string, args ...any), status *admin.Status, ago func(time.Time) string) {
+func showDetection(field statusField, status *admin.Status, ago func(time.Time) string) {
 	field("Lag", "%s", admin.Roughly(time.Duration(status.LagSeconds*float64(time.Second))))
 	if s := status.Shedding; s != nil && (s.Depth > 0 || s.Requests["detail"] > 0) {
 		field("Shed", "stage now %s; so far %s requests of floods and %s of quiet senders did not count", s.Stage,

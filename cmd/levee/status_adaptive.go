@@ -7,7 +7,7 @@ import (
 	"github.com/levee/levee/internal/admin"
 )
 
-func showAdaptive(field func(label, format string, args ...any), g *admin.Gate) {
+func showAdaptive(field statusField, g *admin.Gate) {
 	for _, q := range g.Adaptive {
 		field("Adaptive", "%s on %s: %.2f times its limit; %s", q.Quota, q.Site, q.Ratio, feedbackLabel(&q))
 	}

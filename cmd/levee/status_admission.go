@@ -9,7 +9,7 @@ import (
 	"github.com/levee/levee/internal/admin"
 )
 
-func showAdmission(field func(label, format string, args ...any), a *admin.Admission) {
+func showAdmission(field statusField, a *admin.Admission) {
 	if a == nil {
 		return
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/levee/levee/schemas"
 )
 
-func showFeeds(field func(label, format string, args ...any), feeds []admin.Feed, now time.Time) {
+func showFeeds(field statusField, feeds []admin.Feed, now time.Time) {
 	for i := range feeds {
 		field("Feed", "%s", feedLabel(&feeds[i], now))
 	}

@@ -37,7 +37,7 @@ func modeLabel(status *admin.Status) string {
 	return "enforcing, but " + admin.NoEnforcer
 }
 
-func showEnforcers(field func(label, format string, args ...any), status *admin.Status) {
+func showEnforcers(field statusField, status *admin.Status) {
 	if g := status.Gate; g != nil {
 		form := "auth hooks on " + g.Listen
 		if g.Upstream != "" {

@@ -6,7 +6,7 @@ import (
 	"github.com/levee/levee/internal/admin"
 )
 
-func showKernel(field func(label, format string, args ...any), k *admin.Kernel) {
+func showKernel(field statusField, k *admin.Kernel) {
 	switch {
 	case k == nil:
 		return

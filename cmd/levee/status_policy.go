@@ -8,7 +8,7 @@ import (
 	"github.com/levee/levee/internal/rollout"
 )
 
-func showRollout(field func(label, format string, args ...any), status *admin.Status) {
+func showRollout(field statusField, status *admin.Status) {
 	r := &status.Rollout
 	switch current := &r.Current; {
 	case current.Number == 0:

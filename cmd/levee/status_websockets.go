@@ -8,7 +8,7 @@ import (
 	"github.com/levee/levee/internal/admin"
 )
 
-func showWebSockets(field func(label, format string, args ...any), w *admin.WebSockets) {
+func showWebSockets(field statusField, w *admin.WebSockets) {
 	if w.Open+len(w.Messages)+len(w.Closed) == 0 {
 		return
 	}

@@ -46,12 +46,12 @@ The decisions themselves are kept, and the next levee run --xdp puts them back.`
 		_, err := fmt.Fprintln(e.stdout, message)
 		return err
 	})
-	pause := newPauseCommand(e, "pause", "Stop all dropping at once, whether or not levee is running", true)
-	resume := newPauseCommand(e, "resume", "Undo levee xdp pause", false)
+	pause := newKernelSwitchCommand(e, "pause", "Stop all dropping at once, whether or not levee is running", true)
+	resume := newKernelSwitchCommand(e, "resume", "Undo levee xdp pause", false)
 	return newGroup("xdp", "Inspect, pause or remove the bans in the kernel", status, pause, resume, detach)
 }
 
-func newPauseCommand(e env, name, short string, paused bool) *cobra.Command {
+func newKernelSwitchCommand(e env, name, short string, paused bool) *cobra.Command {
 	return onInterface(&cobra.Command{Use: name + " [INTERFACE]", Short: short}, func(settings config.XDP) error {
 		if err := xdp.Pause(settings, paused); err != nil {
 			return err
