@@ -18,6 +18,7 @@ import (
 
 	"github.com/levee/levee/internal/actions"
 	"github.com/levee/levee/internal/actions/audit"
+	"github.com/levee/levee/internal/actions/audit/sqliteaudit"
 	"github.com/levee/levee/internal/actions/store"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/collector/live"
@@ -47,8 +48,9 @@ func (a *faultyAudit) Prune(context.Context, time.Time) error { return a.pruneEr
 func (r *rig) withFaultyAudit() *faultyAudit {
 	faulty := &faultyAudit{}
 	r.beforeRun = func(d *Daemon) {
-		check(r.t, d.folder.openDatabases())
-		faulty.Log, d.folder.audit = d.folder.audit, faulty
+		log, err := sqliteaudit.Open(d.folder.file(auditFile))
+		check(r.t, err)
+		faulty.Log, d.folder.audit = log, faulty
 	}
 	return faulty
 }
