@@ -18,7 +18,7 @@ const rawCorrelationID = 1<<31 - 1
 
 var (
 	errMalformed = errors.New("the broker's answer is cut short or malformed")
-	errTooOld    = errors.New("the broker is older than Kafka 0.11")
+	errTooOld    = errors.New("this is a controller's port, or a broker older than Kafka 0.11")
 )
 
 // rawFetch is a request whose answer is read into one block of memory, which its records then share.

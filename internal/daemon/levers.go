@@ -85,7 +85,7 @@ func (d *Daemon) failureOf(name string, answer *reply) error {
 	case answer.Refusal != "":
 		return admin.Errorf(http.StatusConflict, "%s %s", name, answer.Refusal)
 	case answer.Unsaved != "" && d.worker != nil:
-		return admin.Errorf(http.StatusServiceUnavailable, "the %s holds, but enforcers get it only once storage works: %s", name, answer.Unsaved)
+		return admin.Errorf(http.StatusServiceUnavailable, "the %s holds, but is not stored yet, and other hosts may lack it: %s", name, answer.Unsaved)
 	case answer.Unsaved != "":
 		return admin.Errorf(http.StatusServiceUnavailable,
 			"the %s holds for now, but it is not on disk and a restart may undo it; repeat it once storage works: %s", name, answer.Unsaved)
@@ -101,7 +101,7 @@ func (d *Daemon) Challenge(ctx context.Context, order admin.CheckedChallenge) (a
 	}
 	receipt := answer.Receipt
 	if receipt.Decision.Observed {
-		receipt.Notes = append(receipt.Notes, "levee is only observing challenges here, so this one is recorded and never takes effect. Run levee with --enforce, then repeat it.")
+		receipt.Notes = append(receipt.Notes, "levee is only observing challenges here, so this one is recorded and never takes effect. Set enforce to challenge, or run levee with --enforce=challenge, then repeat it.")
 	}
 	receipt.Notes = append(receipt.Notes, admin.HintUnban+receipt.Decision.ID)
 	d.notePause(&receipt)

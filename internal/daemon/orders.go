@@ -141,7 +141,7 @@ func addRemaining(court *pipeline.Court, given *command, receipt *admin.Receipt)
 
 func banNotes(ban *schemas.Decision, before []*schemas.Decision) (notes []string) {
 	if ban.Observed {
-		notes = append(notes, "levee is only observing bans here, so this one is recorded and never takes effect. Run levee with --enforce, then ban again.")
+		notes = append(notes, "levee is only observing bans here, so this one is recorded and never takes effect. Set enforce to ban, or run levee with --enforce, then ban again.")
 	}
 	if i := slices.IndexFunc(before, func(d *schemas.Decision) bool {
 		return match.HoldsOn(ban, d.Site) && strings.HasSuffix(d.Guard, "_address")

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -47,12 +48,15 @@ func (r *release) gather(p platform, scratch string) (*contents, error) {
 		return nil, err
 	}
 	data, binaryErr := os.ReadFile(binary)
-	manual, manualErr := readTree("README.md", "docs")
-	shared, sharedErr := readTree("examples", "deployments/gateways", "deployments/monitoring", "deployments/systemd")
+	manual, manualErr := readTree("README.md", "docs", "notebooks/README.md")
+	shared, sharedErr := readTree("examples", "deployments/gateways", "deployments/monitoring", "deployments/shippers", "deployments/systemd")
+	schemas, schemasErr := readTree("schemas")
+	maps.DeleteFunc(schemas, func(name string, _ file) bool { return path.Ext(name) != ".json" })
+	manual.graft("", schemas)
 	licences, licencesErr := linkedLicences(p)
 	scripts, scriptsErr := completions()
 	manual["THIRD_PARTY_LICENSES"] = file{licences, plain}
-	return &contents{file{data, runnable}, manual, shared, scripts}, errors.Join(binaryErr, manualErr, sharedErr, licencesErr, scriptsErr)
+	return &contents{file{data, runnable}, manual, shared, scripts}, errors.Join(binaryErr, manualErr, sharedErr, schemasErr, licencesErr, scriptsErr)
 }
 
 // readTree reads files and folders of the checkout, without their tests and hidden files.

@@ -97,12 +97,14 @@ func (c *cluster) remedy(ctx context.Context, address string, err error) string 
 		return "correct kafka.sasl.username and kafka.sasl.password"
 	case strings.Contains(text, "does not use SASL"):
 		return "leave out kafka.sasl, or name the port of a SASL listener"
+	case strings.Contains(text, "a controller's port"):
+		return "name a broker's listener for clients in " + key
 	case strings.Contains(text, "Unsupported SASL Mechanism"):
 		return "set kafka.sasl.mechanism to one of the broker's sasl.enabled.mechanisms"
 	}
 	node := server{
 		address: address, tls: c.options.TLS != nil, key: key, tlsOn: "this port speaks TLS, so set kafka.tls.ca or kafka.tls.enabled",
-		tlsOff: "leave out kafka.tls, or name the port of a TLS listener", trust: "name its authority's PEM file in kafka.tls.ca",
+		tlsOff: "leave out kafka.tls and the s of kafkas://, or name the port of a TLS listener", trust: "name its authority's PEM file in kafka.tls.ca",
 		rename: ", or in kafka.tls.server_name", identify: "set kafka.tls.cert and kafka.tls.key to a pair that it trusts",
 	}
 	otherwise := "check that " + key + " names a broker's listener for clients, and not a controller's or another program's port"

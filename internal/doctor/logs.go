@@ -56,7 +56,11 @@ func (e *exam) checkTail(r *report, source config.TailSource) {
 	case err != nil:
 		s.failWith(err, "correct the path in --tail or sources.tail")
 	case len(ends) == 0:
-		s.fail("correct the path in --tail or sources.tail, or "+access, "no file that can be followed is there, so levee would wait for one")
+		remedy := "correct the path in --tail or sources.tail"
+		if os.Geteuid() != 0 {
+			remedy += ", or " + access
+		}
+		s.fail(remedy, "no file that can be followed is there, so levee would wait for one")
 	case time.Since(ends[0].Modified) >= quietAfter:
 		s.warn("check that the gateway writes to this file, and opens it again after a rotation", "nothing has been written for %s", admin.Roughly(time.Since(ends[0].Modified)))
 	default:

@@ -63,7 +63,7 @@ func (s *server) remedy(ctx context.Context, err error) string {
 }
 
 func (s *server) silence() string {
-	remedy := "look for a hung or overloaded server at " + s.address + ", or a firewall that drops packets"
+	remedy := "look for a hung or overloaded server at " + s.address + ", another program on that port, or a firewall that drops packets"
 	if s.tls {
 		remedy += "; if that port has no TLS, " + s.tlsOff
 	}
