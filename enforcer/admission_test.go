@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -177,9 +178,11 @@ func TestStreamsSlowReadersAndPanicsHoldNoPlace(t *testing.T) {
 func TestSlowUploadsHoldNoPlaceAndDoNotBreakTheCap(t *testing.T) {
 	for _, length := range []int64{8, -1, maxReadAhead + 1} {
 		synctest.Test(t, func(t *testing.T) {
+			var answered atomic.Bool
 			r := newAdmissionRig(t, Admission{InFlight: 1}, func(w http.ResponseWriter, request *http.Request) {
 				body, _ := io.ReadAll(request.Body)
 				time.Sleep(500 * time.Millisecond)
+				answered.Store(len(body) > 0)
 				_, _ = w.Write(body)
 			})
 			text, request := strings.Repeat("x", int(max(length, 8))), newRequest(nth(1), "POST /")
@@ -192,7 +195,7 @@ func TestSlowUploadsHoldNoPlaceAndDoNotBreakTheCap(t *testing.T) {
 			fmt.Fprint(client, text[4:])
 			client.Close()
 			time.Sleep(999 * time.Millisecond)
-			if synctest.Wait(); w.Body.Len() > 0 {
+			if synctest.Wait(); answered.Load() {
 				t.Errorf("length %d: the upload was worked on beside another request", length)
 			}
 			time.Sleep(time.Millisecond)
