@@ -48,7 +48,7 @@ func (k *soak) churn(ctx context.Context, fleet, single *crowd) {
 	}
 }
 
-// attackInTurn is a crawl from addresses that come once, a flood, a scan and slow requests.
+// attackInTurn is a crawl and a scan from addresses that come once, and then a flood, a scan and slow requests from a few.
 func (s site) attackInTurn(ctx context.Context) {
 	during := func(length time.Duration, attack func(context.Context)) {
 		ctx, cancel := context.WithTimeout(ctx, length)
@@ -65,11 +65,15 @@ func (s site) attackInTurn(ctx context.Context) {
 	}
 	flooder, scanner := s.newBrowser(botRange), s.newBrowser(botRange)
 	during(15*time.Second, from(func() (*browser, string) { return s.newBrowser(botRange), anyPage() }, 80))
+	// Only harmful requests fill the table of networks.
+	during(10*time.Second, from(func() (*browser, string) { return s.newBrowser(botRange), missingPage() }, 40))
 	during(4*time.Second, from(func() (*browser, string) { return flooder, "/" }, 30))
-	during(4*time.Second, from(func() (*browser, string) {
-		return scanner, fmt.Sprintf("/old%c%c/setup.php", 'a'+rand.IntN(26), 'a'+rand.IntN(26))
-	}, 15))
+	during(4*time.Second, from(func() (*browser, string) { return scanner, missingPage() }, 15))
 	during(8*time.Second, func(ctx context.Context) { s.slowRequests(ctx, newMeter(slowRange), 4) })
+}
+
+func missingPage() string {
+	return fmt.Sprintf("/old%c%c/setup.php", 'a'+rand.IntN(26), 'a'+rand.IntN(26))
 }
 
 // chat sends a few messages on a WebSocket. It then closes it, drops it, or falls silent until the gate does.
