@@ -74,7 +74,8 @@ func TestARequestGoesOnWhileAnyoneWaitsForIt(t *testing.T) {
 			})
 			synctest.Wait()
 		}
-		if calls.Wait(); !slices.Equal(d.abandoned, []string{"[2 3]"}) {
+		calls.Wait()
+		if synctest.Wait(); !slices.Equal(d.abandoned, []string{"[2 3]"}) {
 			t.Errorf("abandoned %v", d.abandoned)
 		}
 	})
