@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -24,11 +25,15 @@ type memory struct {
 	beforeWrite func(filter.List) error
 }
 
+// handover shows the race detector that what a test did before a wait comes before what the enforcer does when its timer fires.
+var handover atomic.Int64
+
 func (m *memory) Capacity() filter.Capacity      { return m.capacity }
-func (m *memory) Apply(rules filter.Rules) error { m.rules = rules; return nil }
+func (m *memory) Apply(rules filter.Rules) error { handover.Load(); m.rules = rules; return nil }
 func (m *memory) State() (filter.State, error)   { return filter.State{Mode: filter.Native}, nil }
 
 func (m *memory) Put(list filter.List, entries []filter.Entry) error {
+	handover.Load()
 	if err := m.beforeWrite(list); err != nil {
 		return err
 	}
@@ -42,6 +47,7 @@ func (m *memory) Put(list filter.List, entries []filter.Entry) error {
 }
 
 func (m *memory) Delete(list filter.List, prefixes []netip.Prefix) error {
+	handover.Load()
 	if err := m.beforeWrite(list); err != nil {
 		return err
 	}
@@ -52,6 +58,7 @@ func (m *memory) Delete(list filter.List, prefixes []netip.Prefix) error {
 }
 
 func (m *memory) Scan(list filter.List, visit func([]filter.Entry)) error {
+	handover.Load()
 	var entries []filter.Entry
 	for prefix, until := range m.lists[list] {
 		entries = append(entries, filter.Entry{Prefix: prefix, Left: time.Until(until)})
@@ -104,6 +111,7 @@ func (r *running) put(decisions ...*schemas.Decision) {
 }
 
 func wait(d time.Duration) {
+	handover.Add(1)
 	time.Sleep(d)
 	synctest.Wait()
 }
