@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/levee/levee/internal/compat"
 )
 
 func FuzzKeyFile(f *testing.F) {
@@ -44,7 +46,7 @@ func FuzzManifest(f *testing.F) {
 	f.Fuzz(func(t *testing.T, line string) {
 		file := &oneFile{text: line + "\n" + mac(key, []byte(line)) + "\n"}
 		a := &Archive{bucket: file, hashKeys: [][]byte{key}}
-		if m, err := a.readManifest(t.Context(), name); err == nil && m.Name != name || err != nil && !errors.Is(err, ErrDamaged) {
+		if m, err := a.readManifest(t.Context(), name); err == nil && m.Name != name || err != nil && !errors.Is(err, ErrDamaged) && !errors.Is(err, compat.ErrNewer) {
 			t.Errorf("got %+v, %v", m, err)
 		}
 		signed, readable := a.parseGrave(line + "_" + mac(key, []byte(line)))

@@ -31,7 +31,7 @@ func (t Target) String() string { return strings.Join(t.Addrs, ",") }
 // Parse reads redis[s]://[USER:PASSWORD@]HOST[:PORT][/DB] with the options master_name, cluster and addr.
 func Parse(text string) (Target, error) {
 	u, err := url.Parse(strings.TrimSpace(text))
-	if err != nil || u.Scheme != "redis" && u.Scheme != "rediss" || u.Hostname() == "" || u.Fragment != "" {
+	if err != nil || u.Scheme != "redis" && u.Scheme != "rediss" || !hasHost(u) || u.Fragment != "" {
 		return Target{}, errors.New("is not a URL such as redis://127.0.0.1:6379 or rediss://HOST; percent-encode any of /?#% in a password")
 	}
 	t := Target{TLS: u.Scheme == "rediss", Username: u.User.Username()}
@@ -50,6 +50,11 @@ func Parse(text string) (Target, error) {
 	}
 	t.Addrs = append([]string{net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port))}, t.Addrs...)
 	return t, t.check()
+}
+
+// hasHost takes a colon only in brackets. Elsewhere it may stand before a misplaced password, which errors would then show.
+func hasHost(u *url.URL) bool {
+	return u.Hostname() != "" && (u.Host[0] == '[' || !strings.Contains(u.Hostname(), ":"))
 }
 
 func (t *Target) readOptions(query string) error {

@@ -22,7 +22,7 @@ func (l *Loop) Agree(s *Settings, now time.Time, common string) (replace string,
 	var ratio, step, baseline float64
 	var run int
 	_, err := fmt.Sscanf(common, sharedFormat, &ratio, &step, &run, &baseline)
-	readable := err == nil && ratio > 0 && step >= minStep && step <= maxStep && baseline >= 0 && !math.IsInf(baseline, 0)
+	readable := err == nil && ratio > 0 && step >= minStep && step <= maxStep && baseline >= 0 && baseline < math.MaxInt64
 	informed := now.Before(l.readUntil)
 	if readable && !l.unshared {
 		if ratio = s.bound(ratio); ratio != l.ratio {

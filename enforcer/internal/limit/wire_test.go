@@ -2,9 +2,12 @@ package limit
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"time"
 	"unsafe"
+
+	"github.com/levee/levee/internal/compat"
 )
 
 type fixedBoard []Post
@@ -24,7 +27,7 @@ func FuzzBatch(f *testing.F) {
 		l, now := New(1024), time.Unix(1_800_000_000, 0)
 		y := NewSyncer(l, fixedBoard{{Batch: batch}})
 		for range 2 {
-			if err := y.Sync(t.Context(), now); err != nil {
+			if err := y.Sync(t.Context(), now); err != nil && !errors.Is(err, compat.ErrNewer) {
 				t.Fatal(err)
 			}
 			for algorithm := range Budget + 1 {
