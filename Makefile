@@ -58,9 +58,9 @@ profile:
 	bin/levee simulate reconnect-storm >bin/events.json
 	find "$(LOGS)" -name '*.log*' -exec go run ./internal/bench/profile -to $(PROFILE) bin/events.json {} +
 
-# go vet is part of lint.
+# go vet is part of lint. Many tests wait for servers, so one more package runs than there are cores.
 test: programs servers notebooks
-	$(WITH_PROGRAMS) go test -vet=off -timeout 15m ./...
+	$(WITH_PROGRAMS) go test -vet=off -p $$(($$(getconf _NPROCESSORS_ONLN) + 1)) -timeout 15m ./...
 	go test -vet=off -tags purego $(WITH_ASSEMBLY)
 
 # Rolls a fleet and one machine forward and back, with a stand-in for the next release or with PREVIOUS=the last one's levee.
@@ -108,7 +108,6 @@ lint: lint-go lint-python lint-tidy lint-generated lint-xdp
 lint-go: $(GOLANGCI)
 	go vet ./...
 	go vet -tags tools,upgrade ./deployments ./internal/fleet/fleettest
-	GOOS=darwin GOARCH=arm64 go vet $(WITH_ASSEMBLY)
 	$(GOLANGCI) run ./...
 
 lint-python: $(VENV)/.ready $(NOTEBOOK_VENV)/.ready

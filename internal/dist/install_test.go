@@ -29,6 +29,7 @@ var plainGit = []string{
 }
 
 // go install refuses a module with a replace line, or with files that make no valid zip.
+// Under a version all of levee is compiled anew, so that is done without optimising.
 func TestGoInstallFromGit(t *testing.T) {
 	t.Parallel()
 	git, repository, bin := testenv.Need(t, "git"), t.TempDir(), t.TempDir()
@@ -42,7 +43,7 @@ func TestGoInstallFromGit(t *testing.T) {
 		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://"+repository+".insteadOf", "GIT_CONFIG_VALUE_0=https://"+module,
 		"GIT_ALLOW_PROTOCOL=file", "GOPRIVATE="+owner, "GONOPROXY="+owner, "GOSUMDB=off", "GOPROXY=file://"+cached+"/cache/download",
 		"GOMODCACHE="+cacheWithoutLevee(t, cached), "GOBIN="+bin,
-	), "go", "install", "-modcacherw", "-ldflags=-s -w", module+"/cmd/levee@v0.7.0")
+	), "go", "install", "-modcacherw", "-ldflags=-s -w", "-gcflags="+module+"/...=-N -l -dwarf=false", module+"/cmd/levee@v0.7.0")
 
 	sample, err := os.ReadFile("../../examples/access.log.gz")
 	check(t, err)

@@ -54,7 +54,7 @@ func releases(f *fleet) (older, newer, beyond string) {
 }
 
 // replace stops a worker, and starts another release on its data folder.
-func (w *worker) replace(program string, args ...string) *worker {
+func (w *worker) replace(program string) *worker {
 	w.f.Helper()
 	if w.isRunning() {
 		w.stop()
@@ -64,7 +64,7 @@ func (w *worker) replace(program string, args ...string) *worker {
 			w.f.Errorf("%s has logged %q", w.program, trouble)
 		}
 	}
-	return (&worker{f: w.f, dir: w.dir, url: w.url, program: program, ended: make(chan struct{})}).run(append(args, "--enforce")...)
+	return (&worker{f: w.f, dir: w.dir, url: w.url, program: program, ended: make(chan struct{})}).run("--enforce")
 }
 
 // history is what each step of an upgrade adds to, and what all later steps must still have.
