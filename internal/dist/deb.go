@@ -53,6 +53,7 @@ func (r *release) writeDeb(p platform, c *contents, stage string) (string, error
 		"usr/share/lintian/overrides/levee":              source[debianSource+"lintian-overrides"],
 		"usr/share/doc/levee/changelog.gz":               {gzipped(changelog, gzip.BestCompression), plain},
 		"usr/share/doc/levee/copyright":                  source[debianSource+"copyright"],
+		"usr/share/doc/levee/LICENSE":                    {[]byte("copyright"), fs.ModeSymlink},
 		"usr/share/doc/levee/deployments":                {[]byte("../../levee/deployments"), fs.ModeSymlink},
 		"usr/share/doc/levee/examples":                   {[]byte("../../levee/examples"), fs.ModeSymlink},
 	}
