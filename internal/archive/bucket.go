@@ -7,7 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
+
+	"github.com/levee/levee/internal/atomicfile"
 )
 
 // bucket holds files by name, without folders.
@@ -43,14 +44,7 @@ func (f folder) put(ctx context.Context, name string, body io.Reader) error {
 	if err != nil {
 		return errors.Join(err, os.Remove(draft.Name()))
 	}
-	if runtime.GOOS == "windows" {
-		return nil
-	}
-	dir, err := os.Open(f.path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return atomicfile.SyncFolder(f.path)
 }
 
 func (f folder) get(ctx context.Context, name string) (io.ReadCloser, error) {

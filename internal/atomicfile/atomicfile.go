@@ -26,10 +26,18 @@ func Replace(path string, data []byte, keepAs string) error {
 }
 
 func publish(draft, path string) error {
-	if err := os.Rename(draft, path); err != nil || runtime.GOOS == "windows" {
+	if err := os.Rename(draft, path); err != nil {
 		return err
 	}
-	dir, err := os.Open(filepath.Dir(path))
+	return SyncFolder(filepath.Dir(path))
+}
+
+// SyncFolder makes the names in a folder outlast a crash.
+func SyncFolder(path string) error {
+	if runtime.GOOS == "windows" {
+		return nil
+	}
+	dir, err := os.Open(path)
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/levee/levee/internal/actions/audit"
+	"github.com/levee/levee/internal/atomicfile"
 	"github.com/levee/levee/internal/tombstone"
 	"github.com/levee/levee/internal/wake"
 	"github.com/levee/levee/schemas"
@@ -55,6 +56,9 @@ func (q *queue) sift(erase bool, covered func(data []byte) bool) (total int, err
 	return total, nil
 }
 
+// draftPath is where a segment is written anew.
+func (q *queue) draftPath() string { return filepath.Join(q.dir, "draft"+filepath.Ext(q.name)) }
+
 // siftSegment also erases damaged lines, since nobody can tell whose they are.
 func (q *queue) siftSegment(s *segment, erase bool, covered func(data []byte) bool) (found int, err error) {
 	q.writing.Lock()
@@ -74,7 +78,7 @@ func (q *queue) siftSegment(s *segment, erase bool, covered func(data []byte) bo
 	if s == q.active {
 		q.seal()
 	}
-	draft, err := os.OpenFile(filepath.Join(q.dir, "draft"+filepath.Ext(s.path)), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	draft, err := os.OpenFile(q.draftPath(), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return 0, err
 	}
@@ -90,5 +94,5 @@ func (q *queue) siftSegment(s *segment, erase bool, covered func(data []byte) bo
 		s.rows, s.bytes = s.rows-found, int64(kept.Len())
 	})
 	wake.Nudge(q.wake) // The courier must not sleep on a segment that is now empty.
-	return found, syncFolder(q.dir)
+	return found, atomicfile.SyncFolder(q.dir)
 }

@@ -8,11 +8,12 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"time"
 
+	"github.com/levee/levee/internal/atomicfile"
 	"github.com/levee/levee/internal/compat"
 )
 
@@ -94,6 +95,10 @@ func (q *queue) recover() error {
 	if err := os.MkdirAll(q.dir, 0o700); err != nil {
 		return err
 	}
+	// A crash may have left it, and no later erasure would look into it.
+	if err := os.Remove(q.draftPath()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
 	entries, err := os.ReadDir(q.dir)
 	if err != nil {
 		return err
@@ -119,7 +124,7 @@ func (q *queue) recover() error {
 		q.state.Rows, q.state.Bytes = q.state.Rows+found.rows, q.state.Bytes+found.bytes
 		q.state.Damaged += uint64(damaged)
 	}
-	return syncFolder(filepath.Dir(q.dir))
+	return atomicfile.SyncFolder(filepath.Dir(q.dir))
 }
 
 // startSegment makes the file that appends go to. The caller holds writing.
@@ -130,7 +135,7 @@ func (q *queue) startSegment() error {
 	if err != nil {
 		return err
 	}
-	if err := syncFolder(q.dir); err != nil {
+	if err := atomicfile.SyncFolder(q.dir); err != nil {
 		return errors.Join(err, file.Close(), os.Remove(path))
 	}
 	q.file, q.active = file, &segment{path: path}
@@ -164,15 +169,4 @@ func (q *queue) write(data []byte) error {
 		return errors.Join(err, q.file.Truncate(q.active.bytes))
 	}
 	return nil
-}
-
-func syncFolder(path string) error {
-	if runtime.GOOS == "windows" {
-		return nil
-	}
-	folder, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
 }

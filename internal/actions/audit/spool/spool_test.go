@@ -205,9 +205,14 @@ func TestOverflowAndDamageAreCounted(t *testing.T) {
 	check(t, err)
 	check(t, os.WriteFile(path, bytes.Replace(data[:len(data)-40], []byte("r00003"), []byte("r99999"), 1), 0o600))
 	check(t, os.WriteFile(filepath.Join(dir, "notes.txt"), []byte("not a segment"), 0o600))
+	draft := filepath.Join(dir, "draft.rows")
+	check(t, os.WriteFile(draft, data, 0o600))
 	s = mustOpen(t, dir, limit, server.URL)
 	if state := s.State(); state.Rows != 8 || state.Damaged != 2 {
 		t.Errorf("got %+v", state)
+	}
+	if _, err := os.Stat(draft); !errors.Is(err, os.ErrNotExist) {
+		t.Errorf("got %v, want no draft of an interrupted erasure", err)
 	}
 	server.Start()
 	until(t, s, drained)
