@@ -9,7 +9,6 @@ import (
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/history"
 	"github.com/levee/levee/internal/labelset"
-	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/internal/replay"
 	"github.com/levee/levee/schemas"
 )
@@ -123,7 +122,7 @@ func (c *Client) concern() int {
 // differ in how far they enforce, both count as enforcing every step.
 func (o *Options) enforced(r *Result) [2]config.Config {
 	both := [2]config.Config{o.Current, o.Candidate}
-	sites := slices.Concat(pipeline.SiteNames(&both[0]), pipeline.SiteNames(&both[1]))
+	sites := slices.Concat(both[0].SiteNames(), both[1].SiteNames())
 	if slices.ContainsFunc(sites, func(site string) bool { return both[0].Ceiling(site) != both[1].Ceiling(site) }) {
 		r.Notes = append(r.Notes, "The configs differ in enforce, so each takes steps only as far as it says.")
 		return both

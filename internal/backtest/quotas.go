@@ -12,7 +12,6 @@ import (
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/history"
 	"github.com/levee/levee/internal/measure"
-	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/schemas"
 )
 
@@ -74,7 +73,7 @@ func (e *estimate) changedQuotas() (trials []*trial, tenants []string) {
 		names, tenants = append(names, q.Name), append(tenants, q.Tenants...)
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		for _, site := range pipeline.SiteNames(&e.both[1]) {
+		for _, site := range e.both[1].SiteNames() {
 			t := &trial{name: name, site: site, quotas: [2]*config.Quota{binding(&e.both[0], name, site), binding(&e.both[1], name, site)}}
 			if !reflect.DeepEqual(t.quotas[0], t.quotas[1]) {
 				trials = append(trials, t)

@@ -13,8 +13,7 @@ type Admin struct {
 }
 
 func (d *decoder) checkAdmin(a Admin) {
-	d.requireWith("admin.tls_key", a.TLSKey, "tls_cert", a.TLSCert)
-	d.requireWith("admin.tls_cert", a.TLSCert, "tls_key", a.TLSKey)
+	d.requireBoth("admin", "tls_cert", a.TLSCert, "tls_key", a.TLSKey)
 	if a.URL == "" {
 		return
 	}

@@ -40,13 +40,6 @@ type Config struct {
 // Enforcement is the hardest step that takes effect, or "off".
 type Enforcement string
 
-// Site is a set of hosts that are judged together.
-type Site struct {
-	Name    string      `yaml:"name" format:"name" required:"true" doc:"Name in reports, metrics and the audit."`
-	Hosts   []string    `yaml:"hosts" format:"host" doc:"Host names. A leading *. matches any subdomain."`
-	Enforce Enforcement `yaml:"enforce" enum:"off,limit,challenge,ban" restart:"false" doc:"Replaces the top-level enforce for this site."`
-}
-
 // Input says how to read a source's lines.
 type Input struct {
 	Format        string            `yaml:"format" doc:"Name of the log format. By default it is detected."`
@@ -154,9 +147,6 @@ type Limits struct {
 type Overload struct {
 	Shed bool `yaml:"shed" doc:"Leaves out work in a fixed order, so that floods are still caught in time. With false, levee falls behind instead."`
 }
-
-// DefaultSite is the site of hosts that the config does not name.
-const DefaultSite = "default"
 
 // Default gives the settings that hold without a file.
 func Default() Config {

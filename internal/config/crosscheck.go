@@ -50,16 +50,6 @@ func (d *decoder) checkAllow(allow []schemas.Subject) {
 	}
 }
 
-func (d *decoder) checkSites(sites []Site) {
-	names, hosts := map[string]string{}, map[string]string{}
-	for i, site := range sites {
-		d.claim(names, site.Name, at("sites", i)+".name")
-		for j, host := range site.Hosts {
-			d.claim(hosts, host, at(at("sites", i)+".hosts", j))
-		}
-	}
-}
-
 // claim reports a value that another key already has.
 func (d *decoder) claim(owners map[string]string, value, key string) {
 	if owner, taken := owners[value]; taken {
@@ -67,6 +57,18 @@ func (d *decoder) claim(owners map[string]string, value, key string) {
 	} else if value != "" {
 		owners[value] = key
 	}
+}
+
+func (d *decoder) requireWith(key, value, otherName, other string) {
+	if value == "" && other != "" {
+		d.report(key, "is required with %s", otherName)
+	}
+}
+
+// requireBoth is for two keys of a section that are of no use alone.
+func (d *decoder) requireBoth(section, name, value, otherName, other string) {
+	d.requireWith(join(section, otherName), other, name, value)
+	d.requireWith(join(section, name), value, otherName, other)
 }
 
 func (d *decoder) checkSources(sources Sources, checks []Check) {
@@ -79,12 +81,7 @@ func (d *decoder) checkSources(sources Sources, checks []Check) {
 	for i, source := range sources.HTTP {
 		key := at("sources.http", i)
 		d.checkInput(key+".input", source.Input, checks)
-		if source.TLSCert != "" && source.TLSKey == "" {
-			d.report(key+".tls_key", "is required with tls_cert")
-		}
-		if source.TLSKey != "" && source.TLSCert == "" {
-			d.report(key+".tls_cert", "is required with tls_key")
-		}
+		d.requireBoth(key, "tls_cert", source.TLSCert, "tls_key", source.TLSKey)
 	}
 }
 

@@ -31,7 +31,7 @@ func (d *decoder) document(data []byte) *yaml.Node {
 		d.reportAt(0, "", "the file is larger than %d MiB", maxFileBytes>>20)
 		return nil
 	}
-	text := plainText(data)
+	text := PlainText(data)
 	documents, err := parseYAML(text)
 	if err != nil {
 		d.syntaxError(text)
@@ -65,8 +65,8 @@ func Decoded(data []byte) string {
 	return strings.ToValidUTF8(string(data), "\ufffd")
 }
 
-// plainText undoes what editors do to a file. Only comments may hold U+FFFD.
-func plainText(data []byte) string {
+// PlainText undoes what editors do to a file, and keeps every line and column in its place. Only comments may hold U+FFFD.
+func PlainText(data []byte) string {
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n", byteOrderMark, "").Replace(strings.TrimSuffix(Decoded(data), "\x1a"))
 	text = separators.ReplaceAllStringFunc(text, func(spaces string) string { return strings.ReplaceAll(spaces, "\u00a0", " ") })
 	return emptyLineTabs.ReplaceAllStringFunc(text, func(start string) string { return strings.ReplaceAll(start, "\t", " ") })
@@ -159,6 +159,3 @@ func follow(node *yaml.Node) *yaml.Node {
 }
 
 func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.Tag == "!!null" }
-
-// PlainText gives a file as the parser sees it, with every line and column in its place.
-func PlainText(data []byte) string { return plainText(data) }

@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
-	"slices"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
@@ -28,8 +27,7 @@ func (d *decoder) checkGate(g *Gate, sites []Site) {
 			d.report("gate.upstream", "%v", err)
 		}
 	}
-	d.requireWith("gate.tls_key", g.TLSKey, "tls_cert", g.TLSCert)
-	d.requireWith("gate.tls_cert", g.TLSCert, "tls_key", g.TLSKey)
+	d.requireBoth("gate", "tls_cert", g.TLSCert, "tls_key", g.TLSKey)
 	d.requireWith("gate.tls_cert", g.TLSCert, "identity.fingerprint.handshake", g.Identity.Fingerprint.Handshake)
 	d.checkHashKey("gate.secret", g.Secret)
 	for i, secret := range g.RetiredSecrets {
@@ -57,12 +55,6 @@ func (d *decoder) checkGate(g *Gate, sites []Site) {
 	d.requireWith("gate.challenge.captcha.site_key", captcha.SiteKey, "provider", captcha.Provider)
 	d.requireWith("gate.challenge.captcha.secret", captcha.Secret.Reveal(), "provider", captcha.Provider)
 	d.requireWith("gate.challenge.captcha.provider", captcha.Provider, "site_key", captcha.SiteKey)
-}
-
-func (d *decoder) requireWith(key, value, otherName, other string) {
-	if value == "" && other != "" {
-		d.report(key, "is required with %s", otherName)
-	}
 }
 
 // CheckUpstream says why the gate could not proxy to a URL. It quotes nothing, since the URL may hold a password.
@@ -151,14 +143,6 @@ func (d *decoder) checkSitesAndMethods(key string, names, methods []string, site
 			d.report(at(key+".methods", j), "%.40q is not one method; put a list in [brackets]", method)
 		}
 		d.checkMethod(at(key+".methods", j), method)
-	}
-}
-
-func (d *decoder) checkSiteNames(key string, names []string, sites []Site) {
-	for i, name := range names {
-		if name != DefaultSite && !slices.ContainsFunc(sites, func(s Site) bool { return s.Name == name }) {
-			d.report(at(key, i), "no site is named %.80q", name)
-		}
 	}
 }
 

@@ -83,11 +83,7 @@ func (d *decoder) checkFeeds(all []Feed, sites []Site) {
 		if f.MaxAge != 0 && f.MaxAge <= cmp.Or(f.Every, feeds.DefaultEvery) {
 			d.report(key+".max_age", "must be longer than every, or the list would lapse between refreshes")
 		}
-		for j, name := range f.Sites {
-			if (&Config{Sites: sites}).lacksSite(name) {
-				d.report(at(key+".sites", j), "no site is named %.80q", name)
-			}
-		}
+		d.checkSiteNames(key+".sites", f.Sites, sites)
 	}
 }
 

@@ -219,7 +219,7 @@ func FuzzParse(f *testing.F) {
 		f.Add([]byte(strings.ReplaceAll(read(f, path), "file:", "env:")))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if strings.Contains(plainText(data), "file") {
+		if strings.Contains(PlainText(data), "file") {
 			t.Skip("would read a file of the fuzzer's choosing")
 		}
 		config, err := Parse("f", data)

@@ -20,15 +20,7 @@ const (
 	minSubjects = 4096
 )
 
-func (c *Config) siteCount() int64 {
-	count := int64(1)
-	for i := range c.Sites {
-		if c.Sites[i].Name != DefaultSite {
-			count++
-		}
-	}
-	return count
-}
+func (c *Config) siteCount() int64 { return int64(len(c.SiteNames())) }
 
 func (c *Config) listenerBytes() int64 {
 	bytes := int64(len(c.Sources.Syslog))*syslogBytes + int64(len(c.Sources.HTTP))*httpBytes

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"slices"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
@@ -63,11 +62,7 @@ func (d *decoder) checkMonitoring(c *Config) {
 		if _, err := hook.SigningKey(); err != nil {
 			d.report(key+".secret", "%v", err)
 		}
-		for j, name := range hook.Sites {
-			if name != DefaultSite && !slices.ContainsFunc(c.Sites, func(site Site) bool { return site.Name == name }) {
-				d.report(at(key+".sites", j), "%.80q is not the name of a site", name)
-			}
-		}
+		d.checkSiteNames(key+".sites", hook.Sites, c.Sites)
 	}
 }
 

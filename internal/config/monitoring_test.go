@@ -20,7 +20,7 @@ func TestMonitoringMistakes(t *testing.T) {
 		hook("secret: {env: SHORT}"):                       "secret: needs at least 24 bytes",
 		hook("secret: {env: BAD}"):                         "secret: begins with whsec_, but",
 		hook("token: {env: LINES}"):                        "token: must be one line",
-		hook("sites: [shop]"):                              `"shop" is not the name of a site`,
+		hook("sites: [shop]"):                              `sites[0]: no site is named "shop"`,
 		hook("format: slack}, {name: a, url: {env: HOOK}"): `"a" is already used`,
 	} {
 		if _, err := Parse(fullPath, []byte(text)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {

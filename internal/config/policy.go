@@ -61,10 +61,6 @@ func (c *Config) With(p *Policy) *Config {
 	return &next
 }
 
-func (c *Config) lacksSite(name string) bool {
-	return name != DefaultSite && !slices.ContainsFunc(c.Sites, func(s Site) bool { return s.Name == name })
-}
-
 func (p *Policy) enforceOf(site string) Enforcement {
 	if i := slices.IndexFunc(p.Sites, func(s Site) bool { return s.Name == site }); i >= 0 {
 		return p.Sites[i].Enforce

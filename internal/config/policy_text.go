@@ -21,7 +21,7 @@ func ReadPolicy(path string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("read the policy: %w", err)
 	}
-	text := plainText(data)
+	text := PlainText(data)
 	if len(text) > MaxPolicyBytes {
 		return "", fmt.Errorf("%s: %w", path, errPolicyTooLarge)
 	}

@@ -38,10 +38,5 @@ func (d *decoder) checkRedis(r Redis) {
 	if err := redisurl.CheckPrefix(r.Prefix); err != nil {
 		d.report("redis.prefix", "%v", err)
 	}
-	if r.TLS.Cert != "" && r.TLS.Key == "" {
-		d.report("redis.tls.key", "is required with cert")
-	}
-	if r.TLS.Key != "" && r.TLS.Cert == "" {
-		d.report("redis.tls.cert", "is required with key")
-	}
+	d.requireBoth("redis.tls", "cert", r.TLS.Cert, "key", r.TLS.Key)
 }

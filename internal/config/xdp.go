@@ -56,17 +56,7 @@ func (c *Config) XDPSites() []string {
 	if len(c.XDP.Sites) > 0 {
 		return slices.Compact(slices.Sorted(slices.Values(c.XDP.Sites)))
 	}
-	return c.siteNames()
-}
-
-func (c *Config) siteNames() []string {
-	names := []string{DefaultSite}
-	for _, site := range c.Sites {
-		if site.Name != DefaultSite {
-			names = append(names, site.Name)
-		}
-	}
-	return names
+	return c.SiteNames()
 }
 
 // CheckInterface refuses what cannot be the name of a network interface.
@@ -82,12 +72,7 @@ func (d *decoder) checkXDP(c *Config) {
 	if err := CheckInterface(x.Interface); err != nil && x.Interface != "" {
 		d.report("xdp.interface", "%v", err)
 	}
-	known := c.siteNames()
-	for i, site := range x.Sites {
-		if !slices.Contains(known, site) {
-			d.report(at("xdp.sites", i), "%.80q is neither %s nor a name under sites", site, DefaultSite)
-		}
-	}
+	d.checkSiteNames("xdp.sites", x.Sites, c.Sites)
 	if len(x.Ports) > maxPorts || len(x.SparePorts) > maxPorts {
 		d.report("xdp", "ports and spare_ports may each list %d at most", maxPorts)
 		return

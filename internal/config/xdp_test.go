@@ -12,7 +12,7 @@ func TestXDPMistakes(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "levee.yaml")
 	for section, want := range map[string]string{
 		`{interface: ../eth0}`:                                  `xdp.interface: "../eth0" is not the name of a network interface`,
-		`{sites: [shop]}`:                                       `xdp.sites[0]: "shop" is neither default nor a name under sites`,
+		`{sites: [shop]}`:                                       `xdp.sites[0]: no site is named "shop"`,
 		`{ports: [443, 70000]}`:                                 "xdp.ports[1]: 70000 is above the maximum",
 		`{ports: [443], spare_ports: 443}`:                      "xdp.spare_ports[0]: 443 is also in xdp.ports",
 		`{syn: {address: {rate: 0}}}`:                           "xdp.syn.address.rate: 0 is below the minimum",

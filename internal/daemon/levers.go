@@ -119,7 +119,7 @@ func (d *Daemon) notePause(receipt *admin.Receipt) {
 func (d *Daemon) PreviewChallenge(ctx context.Context, order admin.CheckedChallenge) (admin.ChallengePreview, error) {
 	query := pipeline.AudienceQuery{Site: cmp.Or(order.Site, schemas.AllSites), Traits: order.Traits, Now: d.now()}
 	p := admin.ChallengePreview{Site: query.Site, Traits: query.Traits}
-	if names := pipeline.SiteNames(d.settings.Load()); query.Site != schemas.AllSites && !slices.Contains(names, query.Site) {
+	if names := d.settings.Load().SiteNames(); query.Site != schemas.AllSites && !slices.Contains(names, query.Site) {
 		return p, admin.Errorf(http.StatusConflict, "there is no site %.80q; the sites are %q", query.Site, names)
 	}
 	var err error

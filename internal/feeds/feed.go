@@ -9,6 +9,8 @@ import (
 	"net/netip"
 	"sync/atomic"
 	"time"
+
+	"github.com/levee/levee/internal/wake"
 )
 
 const (
@@ -83,10 +85,7 @@ func New(settings Settings, now func() time.Time, changed func(before, after *St
 // Configure replaces the settings. If they differ, or name a file, the feed is read again soon.
 func (f *Feed) Configure(settings Settings) {
 	if old := f.settings.Swap(&settings); *old != settings || settings.File != "" {
-		select {
-		case f.wake <- struct{}{}:
-		default:
-		}
+		wake.Nudge(f.wake)
 	}
 }
 

@@ -104,7 +104,7 @@ func (k *clock) step(o *outlook, wall time.Time) bool {
 	if own != nil {
 		return k.approach(own, earliest.second, o, wall)
 	}
-	k.blockedAt = (time.Time{})
+	k.blockedAt = time.Time{}
 	if earliest == nil && k.now < k.busyUntil && wall.Sub(k.movedAt) >= idleAfter {
 		k.moveTo(k.now+1, wall)
 		return true

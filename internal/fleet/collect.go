@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/levee/levee/internal/broker"
 	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/internal/wake"
 )
@@ -265,28 +264,4 @@ func (c *collect) standing(queues []*queue, wall time.Time) (word collectorPulse
 		q.publish(wall)
 	}
 	return word, waiting
-}
-
-// commit stores how far each log partition's events have reached the shares' topic.
-func (c *collect) commit(ctx context.Context) error {
-	var failure error
-	for _, log := range c.w.logs {
-		marks, changed := map[int]broker.Mark{}, map[*queue]*progress{}
-		for _, q := range c.owned() {
-			if now := q.progress.Load(); q.log == log && now != nil && now.mark != q.committed {
-				marks[q.partition], changed[q] = now.mark, now
-			}
-		}
-		if len(marks) == 0 {
-			continue
-		}
-		if err := c.w.commit(ctx, log.topic, marks); err != nil {
-			failure = err
-			continue
-		}
-		for q, now := range changed {
-			q.committed = now.mark
-		}
-	}
-	return failure
 }

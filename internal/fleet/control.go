@@ -109,7 +109,7 @@ func (c *control) hear(record broker.Record) {
 		if _, known := c.others[p.Worker]; !known {
 			wake.Nudge(c.due)
 		}
-		c.others[p.Worker] = (heardPulse{p, now})
+		c.others[p.Worker] = heardPulse{p, now}
 		if p.Leaving {
 			delete(c.others, p.Worker)
 		}

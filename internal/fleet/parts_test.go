@@ -12,7 +12,6 @@ import (
 	"github.com/levee/levee/internal/broker"
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/measure"
-	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/schemas"
 )
 
@@ -138,7 +137,7 @@ func TestAPolicyHoldsOnAWorkerWithOtherSettings(t *testing.T) {
 	var p policy
 	ok(t, decoding.Unmarshal(newLocalPolicy(theirs, nil, nil).encoded, &p))
 	got := p.over(ours)
-	for _, site := range pipeline.SiteNames(theirs) {
+	for _, site := range theirs.SiteNames() {
 		if got.Ceiling(site) != theirs.Ceiling(site) {
 			t.Errorf("%s enforces up to %s, want %s", site, got.Ceiling(site), theirs.Ceiling(site))
 		}

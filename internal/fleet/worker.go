@@ -109,7 +109,7 @@ func newWorker(options Options) *Worker {
 
 func identityOf(settings *config.Config, secret []byte, shares int) string {
 	mac := hmac.New(sha256.New, secret)
-	fmt.Fprintf(mac, "fleet identity %q %d", pipeline.SiteNames(settings), shares)
+	fmt.Fprintf(mac, "fleet identity %q %d", settings.SiteNames(), shares)
 	return fmt.Sprintf("levee-%x", mac.Sum(nil)[:8])
 }
 
@@ -208,21 +208,6 @@ func ignoreEnd(ctx context.Context, err error) error {
 		return nil
 	}
 	return err
-}
-
-func (w *Worker) keepCommitting(ctx context.Context) {
-	failures := 0
-	for wake.After(ctx, commitEvery) {
-		// Commits fail during every rebalance, which is no trouble.
-		err := w.collect.commit(ctx)
-		failures++
-		if err == nil {
-			failures = 0
-		}
-		if time.Duration(failures)*commitEvery > 2*w.options.Settings.Fleet.Failover || err == nil {
-			w.troubles.note("committing offsets", err)
-		}
-	}
 }
 
 func (w *Worker) wakeCollector() {

@@ -78,7 +78,7 @@ func (c *Court) saveJudges(encoder *loosegob.Encoder) error {
 	if err != nil {
 		return err
 	}
-	if err := encoder.Encode(checkpointHead{c.seed, SiteNames(c.settings), rollouts}); err != nil {
+	if err := encoder.Encode(checkpointHead{c.seed, c.settings.SiteNames(), rollouts}); err != nil {
 		return err
 	}
 	saved := savedCourt{Visitors: c.set.Visitors, Book: c.book}
@@ -103,7 +103,7 @@ func (c *Court) loadJudges(decoder *loosegob.Decoder) (note string, err error) {
 	if head.Seed != c.seed {
 		return "the hash key has changed, so models and windows are learned anew", nil
 	}
-	names := SiteNames(c.settings)
+	names := c.settings.SiteNames()
 	for _, name := range head.Sites {
 		judge := detector.NewJudge(name, c.settings.Detectors, c.seed)
 		if err := judge.Load(decoder); err != nil {

@@ -74,6 +74,14 @@ func (c *Court) present() time.Time {
 	return c.clock.wall
 }
 
+// afterAllEvents dates a person's order no earlier than the latest event, since a gateway's clock may run ahead of this host's.
+func (c *Court) afterAllEvents(at time.Time) time.Time {
+	if c.clock.Latest.After(at) {
+		return c.clock.Latest
+	}
+	return at
+}
+
 // arrive moves the clock for an event.
 func (c *Core) arrive(e *schemas.Event) timing {
 	k := &c.clock

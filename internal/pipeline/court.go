@@ -79,7 +79,7 @@ func newCourt(settings *config.Config, options Options) *Court {
 	if options.GateSecret != nil {
 		c.register.pages = match.NewPages(options.GateSecret, options.Origin)
 	}
-	for _, name := range SiteNames(settings) {
+	for _, name := range settings.SiteNames() {
 		c.sites = append(c.sites, &site{name: name, judge: detector.NewJudge(name, settings.Detectors, c.seed)})
 	}
 	return c
@@ -89,6 +89,11 @@ func newCourt(settings *config.Config, options Options) *Court {
 func (c *Court) configure(settings *config.Config, exemptionsOf func(*config.Config) *match.Exemptions) {
 	c.given, c.exemptionsOf = settings, exemptionsOf
 	c.enact()
+}
+
+// siteNamed gives the site's index, or -1.
+func (c *Court) siteNamed(name string) int {
+	return slices.IndexFunc(c.sites, func(s *site) bool { return s.name == name })
 }
 
 // Settings are those that the court judges by.
@@ -111,7 +116,7 @@ func (c *Court) sight(index int, step *measure.Step, tick int64) {
 func (c *Court) review(index int, lead *detector.Lead, sender schemas.Subject, facts actions.Facts) {
 	site := c.sites[index]
 	finding := site.judge.Review(lead)
-	if kind := finding.Subject.Kind; kind == schemas.KindAddress || kind == schemas.KindHost || kind == schemas.KindNetwork {
+	if isSender(finding.Subject) || finding.Subject.Kind == schemas.KindNetwork {
 		facts.Masked = site.masks.covers(sender)
 	}
 	if h := c.hearingOf(index); h != nil {

@@ -20,11 +20,7 @@ type Holdings struct {
 }
 
 func (c *Court) erasure(subject schemas.Subject, at time.Time) *store.Erasure {
-	// A gateway's clock may run ahead of this host's.
-	if c.clock.Latest.After(at) {
-		at = c.clock.Latest
-	}
-	return &store.Erasure{Subject: subject, At: at.UTC()}
+	return &store.Erasure{Subject: subject, At: c.afterAllEvents(at).UTC()}
 }
 
 // Holdings says what Erase would drop.

@@ -69,10 +69,7 @@ func (c *Court) Undo(undo actions.Undo) (done []*actions.Undoing, more bool, err
 	if err != nil {
 		return nil, false, err
 	}
-	// A gateway's clock may run ahead of this host's.
-	if c.clock.Latest.After(undo.At) {
-		undo.At = c.clock.Latest
-	}
+	undo.At = c.afterAllEvents(undo.At)
 	var cleared []store.Standing
 	for room := undoRoom; room > 0 && len(done) < len(plan); room-- {
 		u := plan[len(done)]

@@ -125,10 +125,6 @@ func (c *Court) withholds(d *schemas.Decision, order *actions.Order) (guard stri
 	return "", false
 }
 
-func (c *Court) siteNamed(name string) int {
-	return slices.IndexFunc(c.sites, func(s *site) bool { return s.name == name })
-}
-
 // AllowCampaign pardons a campaign, and exempts each of its known members. Its traits are not exempted, since anyone can put them on.
 func (c *Court) AllowCampaign(order actions.Order, judged []*schemas.Decision) (roll Roll, err error) {
 	if err := c.checkSite(&order); err != nil {

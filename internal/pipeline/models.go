@@ -41,9 +41,9 @@ func (c *Court) concludeModel(site *site, outcome rollout.State, manner string, 
 }
 
 func (c *Court) rollModel(order *rollout.Order, at time.Time) (rollout.Receipt, error) {
-	index := slices.IndexFunc(c.sites, func(s *site) bool { return s.name == order.Site })
+	index := c.siteNamed(order.Site)
 	if index < 0 {
-		return rollout.Receipt{}, fmt.Errorf("there is no site %.80q; the sites are %q", order.Site, SiteNames(c.settings))
+		return rollout.Receipt{}, fmt.Errorf("there is no site %.80q; the sites are %q", order.Site, c.settings.SiteNames())
 	}
 	site := c.sites[index]
 	models := site.judge.Models()

@@ -17,7 +17,7 @@ func (c *Court) checkSite(order *actions.Order) error {
 	if order.Site == "" {
 		order.Site = schemas.AllSites
 	}
-	if names := SiteNames(c.settings); order.Site != schemas.AllSites && !slices.Contains(names, order.Site) {
+	if names := c.settings.SiteNames(); order.Site != schemas.AllSites && !slices.Contains(names, order.Site) {
 		return fmt.Errorf("%w: there is no site %.80q; the sites are %q", actions.ErrRefused, order.Site, names)
 	}
 	return nil
@@ -81,10 +81,7 @@ func (c *Court) Spare(order actions.Order) (*schemas.Decision, error) {
 func (c *Court) Revoke(id string, order actions.Order) bool { return c.ladder.Revoke(id, order) }
 
 func (c *Court) pardon(order actions.Order) []schemas.Decision {
-	// A gateway's clock may run ahead of this host's.
-	if c.clock.Latest.After(order.At) {
-		order.At = c.clock.Latest
-	}
+	order.At = c.afterAllEvents(order.At)
 	lifted := c.ladder.Pardon(order)
 	c.forget(order.Site, order.Subject, order.At)
 	c.notePardons(lifted)
@@ -117,7 +114,7 @@ func (c *Court) forget(siteName string, subject schemas.Subject, at time.Time) {
 
 // vouchFor has decisions on strangers pass by a sender that a person has pardoned.
 func vouchFor(set *match.Set, site string, subject schemas.Subject) {
-	if subject.Kind == schemas.KindAddress || subject.Kind == schemas.KindHost {
+	if isSender(subject) {
 		set.Visitors.Remove(site, subject)
 		set.Visitors.Add(site, subject, time.Unix(0, 0))
 	}

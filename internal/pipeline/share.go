@@ -43,7 +43,7 @@ type shareState struct {
 // NewShare makes a share that has learned nothing yet.
 func NewShare(settings *config.Config, options Options) *Share {
 	set := match.NewSet(nil)
-	s := &Share{outbox: newOutbox(set, SiteNames(settings))}
+	s := &Share{outbox: newOutbox(set, settings.SiteNames())}
 	s.counter = newCounter(settings, options, set, s.outbox)
 	for site := range s.models {
 		s.models[site] = new(detector.Model)

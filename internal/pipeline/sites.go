@@ -7,17 +7,6 @@ import (
 	"github.com/levee/levee/internal/match"
 )
 
-// SiteNames lists the sites by index: first the default one, and the rest as in the config.
-func SiteNames(settings *config.Config) []string {
-	names := []string{config.DefaultSite}
-	for _, configured := range settings.Sites {
-		if configured.Name != config.DefaultSite {
-			names = append(names, configured.Name)
-		}
-	}
-	return names
-}
-
 // hostTable finds a host's site.
 type hostTable struct {
 	match.Hosts
@@ -25,7 +14,7 @@ type hostTable struct {
 }
 
 func newHostTable(settings *config.Config) hostTable {
-	t := hostTable{names: SiteNames(settings)}
+	t := hostTable{names: settings.SiteNames()}
 	for _, configured := range settings.Sites {
 		t.Add(slices.Index(t.names, configured.Name), configured.Name, configured.Hosts)
 	}

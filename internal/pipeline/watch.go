@@ -14,10 +14,8 @@ func (c *Court) Unwritten(site string) []rollup.Page { return c.book.Unwritten(s
 
 // Weigh sets a vector against a site's model. It reports false if the site has none.
 func (c *Court) Weigh(site string, vector *measure.Vector) (detector.Weighing, bool) {
-	for _, s := range c.sites {
-		if s.name == site {
-			return s.judge.Model().Weigh(vector)
-		}
+	if index := c.siteNamed(site); index >= 0 {
+		return c.sites[index].judge.Model().Weigh(vector)
 	}
 	return detector.Weighing{}, false
 }

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/levee/levee/internal/wake"
 	"github.com/levee/levee/schemas"
 )
 
@@ -79,10 +80,7 @@ func (r *Register) replace(stones Stones) {
 	}
 	r.stones.Store(&stones)
 	r.latest.Store(latest)
-	select {
-	case r.Changed <- struct{}{}:
-	default:
-	}
+	wake.Nudge(r.Changed)
 }
 
 // Covers reports whether what a subject did at a time is forgotten.

@@ -13,7 +13,6 @@ import (
 	"github.com/levee/levee/internal/history"
 	"github.com/levee/levee/internal/instant"
 	"github.com/levee/levee/internal/labelset"
-	"github.com/levee/levee/internal/pipeline"
 )
 
 // ErrNoTraffic is the error for a window without a request.
@@ -82,7 +81,7 @@ func recommend(ctx context.Context, o *Options, traffic history.Traffic) (*Resul
 			result.Since = since
 		}
 		result.Until = instant.Later(result.Until, minuteTime(site.last+1))
-		if !slices.Contains(pipeline.SiteNames(&o.Settings), name) {
+		if !slices.Contains(o.Settings.SiteNames(), name) {
 			result.notef("The site %q has traffic but is not in the config, so it is left out. Name levee's own file with --config.", name)
 			continue
 		}

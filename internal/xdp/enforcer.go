@@ -14,6 +14,7 @@ import (
 
 	"github.com/levee/levee/internal/config"
 	"github.com/levee/levee/internal/hostaddr"
+	"github.com/levee/levee/internal/wake"
 	"github.com/levee/levee/internal/xdp/internal/filter"
 	"github.com/levee/levee/schemas"
 )
@@ -160,10 +161,7 @@ func (e *Enforcer) post(change func(*inbox)) {
 	e.mu.Lock()
 	change(&e.inbox)
 	e.mu.Unlock()
-	select {
-	case e.wake <- struct{}{}:
-	default:
-	}
+	wake.Nudge(e.wake)
 }
 
 func (e *Enforcer) takeInbox() (taken inbox) {

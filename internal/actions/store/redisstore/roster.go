@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/levee/levee/internal/compat"
+	"github.com/levee/levee/internal/wake"
 )
 
 const (
@@ -61,12 +62,7 @@ func (f *Follower) Announce(name, about string) {
 	f.nudge()
 }
 
-func (f *Follower) nudge() {
-	select {
-	case f.moved <- struct{}{}:
-	default:
-	}
-}
+func (f *Follower) nudge() { wake.Nudge(f.moved) }
 
 // attend reports until the context ends, and then signs off.
 func (f *Follower) attend(ctx context.Context) {
