@@ -78,7 +78,7 @@ func (d *Document) Set(value any, path ...any) error {
 	if at.node.Kind != yaml.ScalarNode && at.node.Kind != yaml.AliasNode || at.node.Anchor != "" {
 		return fmt.Errorf("line %d has an anchor or several values, where one is to be set", at.node.Line)
 	}
-	return d.replace(at.node, "%[2]s", value)
+	return d.replace(at.node, value)
 }
 
 // place is a node with its key, if it has one.
@@ -120,9 +120,13 @@ func (d *Document) add(at place, value any, path []any) error {
 	empty := node.Tag == "!!null" || node.Kind != yaml.AliasNode && node.Kind != yaml.ScalarNode && len(node.Content) == 0
 	switch {
 	case node.Kind == yaml.AliasNode && isKey && len(path) == 1:
-		return d.replace(node, "{<<: %s, "+fmt.Sprint(path[0])+": %s}", value)
+		text, err := render(fresh, yaml.FlowStyle)
+		if err == nil {
+			d.rewrite(node, func(alias string) string { return "{<<: " + alias + ", " + text[1:] })
+		}
+		return err
 	case empty && (at.inFlow || at.key == nil):
-		return d.replace(node, "%[2]s", fresh)
+		return d.replace(node, fresh)
 	case empty:
 		if node.Kind != yaml.ScalarNode || node.Value != "" {
 			line, column := d.position(node)
@@ -162,13 +166,19 @@ func (d *Document) position(node *yaml.Node) (line, column int) {
 	return line, len(d.lines[line])
 }
 
-// replace puts a value where a token was. The format gets the old token and the new value.
-func (d *Document) replace(node *yaml.Node, format string, value any) error {
+// replace puts a value where a token was.
+func (d *Document) replace(node *yaml.Node, value any) error {
 	text, err := render(value, yaml.FlowStyle)
+	if err == nil {
+		d.rewrite(node, func(string) string { return text })
+	}
+	return err
+}
+
+func (d *Document) rewrite(node *yaml.Node, change func(token string) string) {
 	line, column := d.position(node)
 	old := token.FindString(d.lines[line][column:])
-	d.lines[line] = d.lines[line][:column] + fmt.Sprintf(format, old, text) + d.lines[line][column+len(old):]
-	return err
+	d.lines[line] = d.lines[line][:column] + change(old) + d.lines[line][column+len(old):]
 }
 
 // dashColumn finds the dash of a list's item, which may be on a line above it.

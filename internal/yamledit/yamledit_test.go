@@ -22,6 +22,7 @@ func TestSetKeepsAllElse(t *testing.T) {
 		{"{\"a\": {\"b\": 1}}", []any{"a", "c", "d"}, "{\"a\": {c: {d: 7}, \"b\": 1}}"},
 		{"a: [1, 2, 3]\n", []any{"a", 1}, "a: [1, 7, 3]\n"},
 		{"x: &d {m: 1}\na: *d\n", []any{"a", "t"}, "x: &d {m: 1}\na: {<<: *d, t: 7}\n"},
+		{"x: &d {m: 1}\na: *d\n", []any{"a", "5%, %s"}, "x: &d {m: 1}\na: {<<: *d, '5%, %s': 7}\n"},
 		{"---\na: 1\n...\n", []any{"b"}, "---\na: 1\nb: 7\n...\n"},
 	} {
 		d, err := New([]byte(c.before))
