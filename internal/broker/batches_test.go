@@ -2,6 +2,7 @@ package broker
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -60,6 +61,40 @@ func TestEveryFormatAndCompressionIsRead(t *testing.T) {
 			if err != nil || !slices.Equal(got.Records, want) || got.Next != 4 {
 				t.Errorf("format %d, %s: got %v, %v", format, compression, got, err)
 			}
+		}
+	}
+}
+
+func TestAnOldCompressedBatchCountsBackFromItsLastOffset(t *testing.T) {
+	batch := batchOf(t, 1, protocol.Gzip, 0, -1, "", "a", "b")
+	binary.BigEndian.PutUint64(batch, 41)
+	got, err := readFrom(0, batch)
+	if want := []Record{{40, stamp, "a"}, {41, stamp.Add(time.Second), "b"}}; err != nil || !slices.Equal(got.Records, want) || got.Next != 42 {
+		t.Errorf("got %v, %v", got, err)
+	}
+}
+
+// kafka-python wrote these, plain and with gzip, since kafka-go cannot write the first format.
+func TestTheFirstFormatIsRead(t *testing.T) {
+	for _, encoded := range []string{
+		"AAAAAAAAACgAAAASs7qmKwAAAAAAA2tleQAAAAFhAAAAAAAAACkAAAAOp+xoAwAA//////////8AAAAAAAAAKgAAAA+/0VseAAD/////AAAAAWM=",
+		"AAAAAAAAACoAAABUZ09AEQAB/////wAAAEYfiwgAvSs3awL/Y2AAAw0gFtq8a5k2mMecnVoJpBgTIZIMmkDMt/xNBjMDw38ogMpoATH//ovRchAZkKZkANIyDr5TAAAA",
+	} {
+		data, _ := base64.StdEncoding.DecodeString(encoded)
+		got, err := readFrom(0, data)
+		if epoch := time.Unix(0, 0).UTC(); err != nil || !slices.Equal(got.Records, []Record{{40, epoch, "a"}, {42, epoch, "c"}}) || got.Next != 43 {
+			t.Errorf("got %v, %v", got, err)
+		}
+	}
+}
+
+func TestADamagedOldBatchIsSkippedAndCounted(t *testing.T) {
+	whole, after := batchOf(t, 1, 0, 0, -1, "key", "a"), batchOf(t, 2, 0, 1, -1, "", "e")
+	for i := framedFrom; i < len(whole); i++ {
+		damaged := slices.Clone(whole)
+		damaged[i] ^= 0x80
+		if values, skipped, cause := readPartition(t, 2, damaged, after); values != "e" || skipped != 1 || !errors.Is(cause, errDamaged) {
+			t.Errorf("byte %d: read %q and skipped %d for %v", i, values, skipped, cause)
 		}
 	}
 }
