@@ -143,6 +143,10 @@ func (r *batchReader) next(at *batchEvent) bool {
 	}
 	r.latest[source] += r.number()
 	at.source, at.position, at.site, at.weight = int(source), positionOf(r.latest[source], int(r.unsigned())), int(r.unsigned()), int(r.unsigned())
+	if uint(at.weight) > maxWeight {
+		r.fail()
+		return false
+	}
 	at.fields.readBody(&r.cursor, &at.event, r.moment.Second()+r.number())
 	agent := r.unsigned()
 	slot := &r.agents[agent>>1%agentSlots]

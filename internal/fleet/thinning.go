@@ -11,6 +11,8 @@ const (
 	// fullPerSecond is how many of one sender's events of one second a collector sends as they are. That is past
 	// every threshold. Of the rest, one stands for thinnedBy, so that a flood does not make one partition hot.
 	fullPerSecond, thinnedBy = 1000, 64
+	// maxWeight bounds the work that a share does for one event. It leaves room for a release that thins more.
+	maxWeight = 16 * thinnedBy
 	// busyEvents is how many keep a sender's slot from being taken within the second.
 	busyEvents = 16
 )
