@@ -139,10 +139,14 @@ func (f *folder) loadKeys(settings config.Audit, load func(path string) ([]byte,
 	if f.keys, err = audit.NewKeys(key, retired...); err != nil {
 		return fmt.Errorf("audit.hash_key: %w", err)
 	}
-	mac := hmac.New(sha256.New, key)
-	mac.Write([]byte("core secret"))
-	f.secret, f.hashKeys = mac.Sum(nil), append([][]byte{key}, retired...)
+	f.secret, f.hashKeys = coreSecret(key), append([][]byte{key}, retired...)
 	return nil
+}
+
+func coreSecret(hashKey []byte) []byte {
+	mac := hmac.New(sha256.New, hashKey)
+	mac.Write([]byte("core secret"))
+	return mac.Sum(nil)
 }
 
 // loadTokens never writes a configured token down. Beside one, the folder's own token still serves

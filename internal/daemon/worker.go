@@ -41,6 +41,9 @@ func (d *Daemon) openWorker(ctx context.Context, core pipeline.Options) (err err
 	settings, given := d.versions.file.Load(), d.options.Fleet
 	core.Origin = "group " + settings.Fleet.Group
 	options := fleet.Options{Settings: settings, Kafka: given.Kafka, Since: given.Since, Core: core, Clerk: &clerk{d: d}, Log: d.log}
+	for _, key := range d.folder.hashKeys[1:] {
+		options.RetiredSecrets = append(options.RetiredSecrets, coreSecret(key))
+	}
 	for _, topic := range given.Topics {
 		input := &settings.Input
 		if topic.Input != nil {

@@ -3,12 +3,14 @@ package fleet
 import (
 	"bytes"
 	"context"
+	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash"
 	"io"
 
 	"github.com/klauspost/compress/s2"
@@ -19,13 +21,13 @@ import (
 
 // A snapshot is the state of a share or of the judge at one offset of its partition. It is an S2 stream, stored in the
 // state topic in pieces that each begin with its digest and their index. The note of the committed offset points to it,
-// so the offset and the state change in one step.
+// so the offset and the state change in one step. The digest is a MAC, since the judge's snapshot holds decisions and the policy.
 const (
 	digestBytes    = 16
 	pieceHeadBytes = digestBytes + 4
 )
 
-var errSnapshotGone = errors.New("retention has deleted it, or it is damaged")
+var errSnapshotGone = errors.New("retention has deleted it, it is damaged, or it was made under a hash key that is not in audit.retired_hash_keys")
 
 type snapshotNote struct {
 	Version int `json:"version"`
@@ -66,8 +68,15 @@ func compress(save func(io.Writer) error) (snapshot pieces, err error) {
 	return snapshot, err
 }
 
+// snapshotMAC has a key apart from the records', so that a fleet with other sites or partitions can still check it.
+func snapshotMAC(secret []byte, identity string, partition int) hash.Hash {
+	key := hmac.New(sha256.New, secret)
+	fmt.Fprintf(key, "fleet checkpoint %q %d", identity, partition)
+	return hmac.New(sha256.New, key.Sum(nil))
+}
+
 func (w *Worker) writeSnapshot(ctx context.Context, partition, slot int, snapshot pieces) (snapshotNote, error) {
-	sum := sha256.New()
+	sum := snapshotMAC(w.options.Core.Secret, w.identity, partition)
 	for _, piece := range snapshot {
 		sum.Write(piece[pieceHeadBytes:])
 	}
@@ -112,8 +121,11 @@ func (w *Worker) readSnapshot(ctx context.Context, partition int, note snapshotN
 	if err != nil {
 		return nil, err
 	}
-	if sum := sha256.Sum256(data); !bytes.Equal(sum[:digestBytes], digest) {
-		return nil, errSnapshotGone
+	for _, secret := range append([][]byte{w.options.Core.Secret}, w.options.RetiredSecrets...) {
+		sum := snapshotMAC(secret, note.Fleet, partition)
+		if sum.Write(data); hmac.Equal(sum.Sum(nil)[:digestBytes], digest) {
+			return s2.NewReader(bytes.NewReader(data)), nil
+		}
 	}
-	return s2.NewReader(bytes.NewReader(data)), nil
+	return nil, errSnapshotGone
 }

@@ -41,8 +41,10 @@ type Options struct {
 	// Since, if set, is where a group that is new to a topic begins. Lines from before its start are only learned from.
 	Since time.Time
 	Core  pipeline.Options
-	Clerk Clerk
-	Log   *slog.Logger
+	// RetiredSecrets are the core's under earlier hash keys. The judge takes over a checkpoint that was made under one.
+	RetiredSecrets [][]byte
+	Clerk          Clerk
+	Log            *slog.Logger
 }
 
 // Worker is one member of a fleet.

@@ -30,6 +30,8 @@ type fleet struct {
 
 	// These go into the config of each worker that is started from now on. settings is further YAML.
 	key, connection, settings string
+	// retiredKeys is the YAML inside that list.
+	retiredKeys string
 	// program, if set, is another release's.
 	program  string
 	shares   int

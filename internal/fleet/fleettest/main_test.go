@@ -49,6 +49,7 @@ func TestFleet(t *testing.T) {
 	}{
 		{"added partitions", testAddedPartitions},
 		{"Fixture", testFixture},
+		{"forged checkpoint", testCheckpointNeedsAKnownKey},
 		{"backlog", testBacklog},
 		{"missing topic", testMissingTopic},
 		{"pardon", testPardonOutlivesTheJudge},

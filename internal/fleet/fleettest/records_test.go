@@ -6,7 +6,10 @@ import (
 	"bytes"
 	"context"
 	"encoding/base64"
+	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -93,4 +96,27 @@ func testForgedOrder(f *fleet) {
 	f.drain(w)
 	w.wantNoDecision(named, victim)
 	f.until("all but the copy are counted as foreign", func() bool { return w.metric("levee_fleet_rejected_records_total") >= float64(len(lines)-1) })
+}
+
+// Each fleet has a Redis of its own, so the ban can come only from the checkpoint.
+func testCheckpointNeedsAKnownKey(f *fleet) {
+	const victim = "203.0.113.9"
+	f.key = "the key of another fleet"
+	w := f.start("--enforce")
+	w.levee("ban", victim)
+	f.awaitBan(victim)
+	w.stop()
+	topics := f.dump()
+
+	w = f.loaded(topics).start("--enforce")
+	w.wantNoDecision(victim)
+	f.says(w.log(), "a checkpoint cannot be used", "audit.retired_hash_keys")
+	w.kill()
+
+	keyFile := filepath.Join(f.TempDir(), "retired.key")
+	f.check(os.WriteFile(keyFile, []byte(f.key), 0o600))
+	heir := f.loaded(topics)
+	heir.retiredKeys = fmt.Sprintf("{file: %q}", keyFile)
+	heir.start("--enforce")
+	heir.awaitBan(victim)
 }

@@ -43,10 +43,10 @@ func (f *fleet) launch(args ...string) *worker {
 kafka: {topic: %s, %s}
 fleet: {group: %s, partitions: %d, failover: %s}
 redis: {url: %q}
-audit: {hash_key: {env: HASH_KEY}}
+audit: {hash_key: {env: HASH_KEY}, retired_hash_keys: [%s]}
 admin: {listen: %q, token: {env: TOKEN}}
 %s
-`, f.logs.topic, f.connection, f.group, f.shares, f.failover, f.redis.URL(), listen, f.settings), 0o600))
+`, f.logs.topic, f.connection, f.group, f.shares, f.failover, f.redis.URL(), f.retiredKeys, listen, f.settings), 0o600))
 	return w.run(args...)
 }
 
