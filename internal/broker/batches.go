@@ -1,14 +1,11 @@
 package broker
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"io"
 	"slices"
-	"sync"
 	"time"
 	"unsafe"
 
@@ -24,15 +21,11 @@ const (
 	// brokerStamped says that all of a batch's records have the time at which the broker got it.
 	brokerStamped protocol.Attributes = 1 << 3
 	abortMarker                       = 0
-	// maxBatchBytes bounds a batch after decompression. By default a broker takes 1 MiB as stored.
-	maxBatchBytes = 64 << 20
 )
 
 var (
-	errDamaged   = errors.New("a batch of records is damaged")
-	errTooLarge  = errors.New("a batch of records expands to over 64 MiB; have its producer send smaller ones")
-	castagnoli   = crc32.MakeTable(crc32.Castagnoli)
-	decompressed = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+	errDamaged = errors.New("a batch of records is damaged")
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 )
 
 // wholeBatches splits data into batches. A broker may cut the last one short, which is left out.
@@ -150,25 +143,4 @@ func (r *batchReader) add(offset int64, stamp time.Time, value []byte) {
 	if offset >= r.from {
 		r.Records = append(r.Records, Record{offset, stamp.UTC(), unsafe.String(unsafe.SliceData(value), len(value))})
 	}
-}
-
-func decompress(attributes protocol.Attributes, data []byte) ([]byte, error) {
-	if attributes.Compression() == 0 {
-		return data, nil
-	}
-	codec := attributes.Compression().Codec()
-	if codec == nil {
-		return nil, fmt.Errorf("a batch has the unknown compression %d", attributes.Compression())
-	}
-	plain, buffer := codec.NewReader(bytes.NewReader(data)), decompressed.Get().(*bytes.Buffer)
-	defer plain.Close()
-	defer decompressed.Put(buffer)
-	buffer.Reset()
-	if _, err := buffer.ReadFrom(io.LimitReader(plain, maxBatchBytes+1)); err != nil {
-		return nil, fmt.Errorf("%w: %w", errDamaged, err)
-	}
-	if buffer.Len() > maxBatchBytes {
-		return nil, errTooLarge
-	}
-	return bytes.Clone(buffer.Bytes()), nil
 }
