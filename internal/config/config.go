@@ -133,7 +133,7 @@ type Audit struct {
 	TrafficRetention time.Duration `yaml:"traffic_retention" min:"1h" doc:"How long the counts of traffic by minute are kept for tuning."`
 	LabelRetention   time.Duration `yaml:"label_retention" min:"1h" doc:"How long people's pardons and confirmations are kept as labels for tuning."`
 	HashKey          Secret        `yaml:"hash_key" doc:"Key of the hashes, at least 16 bytes. By default one is generated in the data folder."`
-	RetiredHashKeys  []Secret      `yaml:"retired_hash_keys" doc:"Earlier keys, still tried in look-ups."`
+	RetiredHashKeys  []Secret      `yaml:"retired_hash_keys" doc:"Earlier keys, still tried in look-ups and on a fleet's checkpoint."`
 }
 
 // Limits bound memory.
