@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/levee/levee/internal/features"
+	"github.com/levee/levee/internal/instant"
 	"github.com/levee/levee/internal/rollup"
 	"github.com/levee/levee/schemas"
 )
@@ -76,10 +77,7 @@ func (c *Court) present() time.Time {
 
 // afterAllEvents dates a person's order no earlier than the latest event, since a gateway's clock may run ahead of this host's.
 func (c *Court) afterAllEvents(at time.Time) time.Time {
-	if c.clock.Latest.After(at) {
-		return c.clock.Latest
-	}
-	return at
+	return instant.Later(at, c.clock.Latest)
 }
 
 // arrive moves the clock for an event.
