@@ -156,6 +156,7 @@ func (d *drill) judgeAttack(a *act, seconds []flow) {
 func (d *drill) judgeVisitors(acts []*act) {
 	views := d.crowd.views
 	tallyOf(views, everyView).judge(d.report, "Page views served")
+	noteFailures(d.report, views)
 	d.report.note("  of regulars", tallyOf(views, func(v *view) bool { return v.regular }).String())
 	d.report.note("  of newcomers", tallyOf(views, func(v *view) bool { return !v.regular }).String())
 	d.report.note("  before any attack", tallyOf(views, func(v *view) bool { return v.due.Before(acts[0].span.from) }).String())

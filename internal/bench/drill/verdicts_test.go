@@ -4,6 +4,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"net/netip"
@@ -70,6 +71,24 @@ func TestFailedViewsCountAgainstBothFigures(t *testing.T) {
 	}
 	if missedBy(func(r *report) { tally{}.judge(r, "views") }) == nil {
 		t.Error("a drill without visitors passes")
+	}
+}
+
+func TestFailuresAreNotedByCause(t *testing.T) {
+	failed := func(second int, err error) view {
+		return view{due: time.Date(2026, 1, 1, 12, 0, second, 0, time.UTC), outcome: outcome{failure: err}}
+	}
+	reset := errors.New("connection reset")
+	var r report
+	noteFailures(&r, []view{
+		failed(9, fmt.Errorf("port 1: %w", reset)), failed(1, nil), failed(3, fmt.Errorf("port 2: %w", reset)), failed(5, errors.New("status 503")),
+	})
+	want := []row{
+		{name: "  failed: connection reset", result: "2, due from 12:00:03 to 12:00:09"},
+		{name: "  failed: status 503", result: "1, due from 12:00:05 to 12:00:05"},
+	}
+	if !slices.Equal(r.rows, want) {
+		t.Errorf("got %q, want %q", r.rows, want)
 	}
 }
 

@@ -4,8 +4,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -42,9 +44,10 @@ type crowd struct {
 }
 
 type view struct {
-	due     time.Time
-	took    time.Duration
-	regular bool
+	due time.Time
+	// late is the part of took that had passed before the visitor even set out. It shows a machine that is short of CPU.
+	took, late time.Duration
+	regular    bool
 	outcome
 }
 
@@ -102,10 +105,11 @@ func (c *crowd) open(b *browser, regular bool, page, referer string, due time.Ti
 	c.active.Go(func() {
 		ctx, cancel := context.WithDeadline(context.Background(), due.Add(c.patience))
 		defer cancel()
+		late := time.Since(due)
 		result := b.view(ctx, page, referer)
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if c.views = append(c.views, view{due, time.Since(due), regular, result}); result.failure != nil {
+		if c.views = append(c.views, view{due, time.Since(due), late, regular, result}); result.failure != nil {
 			fmt.Fprintf(c.failures, "%s %s regular=%t %s: %v\n", due.Format(time.TimeOnly), b.address, regular, page, result.failure)
 		}
 	})
@@ -114,7 +118,7 @@ func (c *crowd) open(b *browser, regular bool, page, referer string, due time.Ti
 // tally sums up page views. One that failed counts as slower than any that did not.
 type tally struct {
 	views, failed, solved, stale int
-	p99                          time.Duration
+	p99, latest                  time.Duration
 }
 
 // never stands for the time of a view that failed.
@@ -133,7 +137,7 @@ func tallyOf(views []view, counts func(*view) bool) (t tally) {
 		case v.stale:
 			t.stale++
 		}
-		times = append(times, v.took)
+		times, t.latest = append(times, v.took), max(t.latest, v.late)
 	}
 	if t.views = len(times); t.views > 0 {
 		slices.Sort(times)
@@ -151,9 +155,28 @@ func (t tally) String() string {
 	if t.p99 != never {
 		p99 = fmt.Sprintf("%d ms", t.p99.Milliseconds())
 	}
-	return fmt.Sprintf("%.2f%%, %d of %d failed; p99 %s; %d solved a puzzle, %d got a last good page", 100*t.servedShare(), t.failed, t.views, p99, t.solved, t.stale)
+	return fmt.Sprintf("%.2f%%, %d of %d failed; p99 %s; %d solved a puzzle, %d got a last good page; set out up to %d ms late",
+		100*t.servedShare(), t.failed, t.views, p99, t.solved, t.stale, t.latest.Milliseconds())
 }
 
 func (t tally) judge(r *report, name string) {
 	r.check(name, t.servedShare() >= minServed, fmt.Sprintf("at least %g%%", 100*minServed), t.String())
+}
+
+// noteFailures gives a row for each way in which views failed, with the times to look up in the logs.
+func noteFailures(r *report, views []view) {
+	dues := map[string][]time.Time{}
+	for _, v := range views {
+		if cause := v.failure; cause != nil {
+			// The outer errors name the visitor's address and port.
+			for errors.Unwrap(cause) != nil {
+				cause = errors.Unwrap(cause)
+			}
+			dues[cause.Error()] = append(dues[cause.Error()], v.due)
+		}
+	}
+	for _, cause := range slices.Sorted(maps.Keys(dues)) {
+		first, last := slices.MinFunc(dues[cause], time.Time.Compare), slices.MaxFunc(dues[cause], time.Time.Compare)
+		r.note("  failed: "+cause, fmt.Sprintf("%d, due from %s to %s", len(dues[cause]), first.Format(time.TimeOnly), last.Format(time.TimeOnly)))
+	}
 }
