@@ -24,6 +24,10 @@ export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
 # These have assembly on amd64, and a portable path that a build there would otherwise never see.
 WITH_ASSEMBLY := ./detector/iforest ./detector/dbscan ./internal/nearby ./internal/prefetch
 
+# The drill's traffic keeps to the wall clock and needs a core, so it runs after the other tests and alone.
+ALL_BUT_DRILL := -skip TestShortDrill ./...
+ONLY_DRILL := -run TestShortDrill ./internal/bench/drill
+
 WITH_PROGRAMS := PATH="$(CURDIR)/.cache/programs/bin:$$PATH"
 
 .PHONY: build profile test testrace programs servers notebooks linters lint lint-go lint-python lint-tidy lint-generated generate example fuzz
@@ -60,8 +64,9 @@ profile:
 
 # go vet is part of lint. Many tests wait for servers, so one more package runs than there are cores.
 test: programs servers notebooks
-	$(WITH_PROGRAMS) go test -vet=off -p $$(($$(getconf _NPROCESSORS_ONLN) + 1)) -timeout 15m ./...
+	$(WITH_PROGRAMS) go test -vet=off -p $$(($$(getconf _NPROCESSORS_ONLN) + 1)) -timeout 15m $(ALL_BUT_DRILL)
 	go test -vet=off -tags purego $(WITH_ASSEMBLY)
+	$(WITH_PROGRAMS) go test -vet=off -timeout 15m $(ONLY_DRILL)
 
 # Rolls a fleet and one machine forward and back, with a stand-in for the next release or with PREVIOUS=the last one's levee.
 test-upgrade: servers
@@ -74,7 +79,8 @@ fixtures: programs servers
 
 # The race detector needs a C compiler.
 testrace: programs servers notebooks
-	$(WITH_PROGRAMS) CGO_ENABLED=1 go test -race -timeout 30m ./...
+	$(WITH_PROGRAMS) CGO_ENABLED=1 go test -race -timeout 30m $(ALL_BUT_DRILL)
+	$(WITH_PROGRAMS) CGO_ENABLED=1 go test -race -timeout 30m $(ONLY_DRILL)
 
 programs:
 	@.ci/programs
