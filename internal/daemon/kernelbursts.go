@@ -6,13 +6,14 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/levee/levee/internal/detector"
 	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/schemas"
 )
 
 const (
-	// A sender is reported once in a burstPeriod, and at most burstsPerPeriod are. Whoever forges SYNs chooses
-	// their senders, and must not be able to fill the audit or the room for limits.
+	// At most burstsPerPeriod senders are reported in a burstPeriod. Whoever forges SYNs chooses their senders,
+	// and must not be able to fill the audit or the room for limits.
 	burstPeriod, burstsPerPeriod = time.Minute, 128
 	// burstWait bounds a send, and burstQueue is how many seconds' reports may wait behind it.
 	burstWait, burstQueue = 10 * time.Second, 16
@@ -27,7 +28,7 @@ type burstRelay struct {
 	sent, lost atomic.Uint64
 
 	// reported holds the senders of the period that ends at until. They belong to offer.
-	reported map[burstSender]time.Time
+	reported map[burstSender]reportedBurst
 	until    time.Time
 }
 
@@ -36,29 +37,42 @@ type burstSender struct {
 	network bool
 }
 
+type reportedBurst struct {
+	at time.Time
+	// grave says that detection can act on it.
+	grave bool
+}
+
 func (d *Daemon) openBurstRelay() (r *burstRelay, err error) {
-	r = &burstRelay{d: d, outlet: coreOutlet{d}, queue: make(chan []schemas.Event, burstQueue), reported: map[burstSender]time.Time{}}
+	r = &burstRelay{d: d, outlet: coreOutlet{d}, queue: make(chan []schemas.Event, burstQueue), reported: map[burstSender]reportedBurst{}}
 	if d.options.Fleet != nil || d.options.Edge != nil {
 		r.outlet, err = d.openOutlet()
 	}
 	return r, err
 }
 
-// offer never waits.
-func (r *burstRelay) offer(reports []schemas.Event) {
-	if now := r.d.now(); !now.Before(r.until) {
+// pickFresh keeps each sender's first burst of the period, and its first grave one: a flood that begins
+// as a second ends is slight in its first report.
+func (r *burstRelay) pickFresh(now time.Time, reports []schemas.Event) (fresh []schemas.Event) {
+	if !now.Before(r.until) {
 		clear(r.reported)
 		r.until = now.Add(burstPeriod)
 	}
-	var fresh []schemas.Event
 	for i := range reports {
 		report := &reports[i]
-		sender := burstSender{report.Client, report.WholeNetwork}
+		sender, burst := burstSender{report.Client, report.WholeNetwork}, reportedBurst{report.Time, report.ExcessSYNs >= detector.MinExcessSYNs}
+		last, known := r.reported[sender]
 		// One burst has an event for each site, all of the same time.
-		if at, known := r.reported[sender]; known && at.Equal(report.Time) || !known && len(r.reported) < burstsPerPeriod {
-			r.reported[sender], fresh = report.Time, append(fresh, *report)
+		if known && (last.at.Equal(burst.at) || burst.grave && !last.grave) || !known && len(r.reported) < burstsPerPeriod {
+			r.reported[sender], fresh = burst, append(fresh, *report)
 		}
 	}
+	return fresh
+}
+
+// offer never waits.
+func (r *burstRelay) offer(reports []schemas.Event) {
+	fresh := r.pickFresh(r.d.now(), reports)
 	if len(fresh) == 0 {
 		return
 	}

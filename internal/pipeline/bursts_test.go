@@ -44,6 +44,16 @@ func TestAnHourOfExcessSYNsEarnsOnlyALimit(t *testing.T) {
 	}
 }
 
+func TestAFloodOfSYNsIsLimitedAfterASlightFirstReport(t *testing.T) {
+	tr, start := newTrial(), world(1).Start
+	for second, excess := range []int64{12, 400} {
+		tr.Process(&schemas.Event{Time: start.Add(time.Duration(second) * time.Second), Client: netip.MustParseAddr("203.0.113.7"), ExcessSYNs: excess, Refused: true, Note: true})
+	}
+	if got := tr.finish().decisions(); len(got) != 1 || got[0].Action != schemas.Limit {
+		t.Errorf("got %+v, want one limit", got)
+	}
+}
+
 func TestABrowsersFewExcessSYNsAreOnlyRecorded(t *testing.T) {
 	tr, start := newTrial(), world(1).Start
 	for second := range 3 {
