@@ -127,7 +127,9 @@ func (j *Judge) isScripted(g *group, speed float32) bool {
 // mayBeRetries reports whether a failing group may be the route's usual callers. Its known ones then fail with them.
 func (j *Judge) mayBeRetries(g *group, r *route) bool {
 	const minKnownErrors = 3
-	return j.model.Habits.Failing || r.Recent[measure.RouteKnownErrors] >= minKnownErrors+someShare*r.Recent[measure.RouteKnown] ||
+	// A young site has too few known callers to bear that out.
+	unwitnessed := !j.Routes.settled(r.Second) && g.has(halfShare, func(m *member) bool { return m.Act.Status >= http.StatusInternalServerError })
+	return j.model.Habits.Failing || unwitnessed || r.Recent[measure.RouteKnownErrors] >= minKnownErrors+someShare*r.Recent[measure.RouteKnown] ||
 		g.size() < surgeFactor*r.Baseline[g.cell()]
 }
 

@@ -25,8 +25,8 @@ type lesson struct {
 	kept float32
 }
 
-// unbounded is the leeway of a site that has no usual minute yet.
-const unbounded = math.MaxFloat32
+// The leeway of a site that has a usual minute, and of one that has none yet.
+const settledLeeway, unbounded = 10, math.MaxFloat32
 
 // The conversions below keep a compiler from fusing operations, which would round differently than the assembly.
 

@@ -221,9 +221,10 @@ var idleFades = func() (fades [20*baselineMinutes + 1]float32) {
 // so an attack that creeps up teaches the baseline only slowly.
 func (t *routeTable) learn(r *route, minutes int64) {
 	age := max(r.Second/60-t.Born/60+1, 1)
-	l := lesson{step: 1 / float32(min(age, baselineMinutes)), idle: 1, leeway: 10}
+	l := lesson{step: 1 / float32(min(age, baselineMinutes)), idle: 1, leeway: settledLeeway}
 	if age <= settledMinutes {
 		l.leeway = unbounded
+		t.capOnsets(r)
 	}
 	if t.held(r.Second) {
 		l.kept = 1

@@ -21,7 +21,7 @@ func TestFaults(t *testing.T) {
 	f.shares, f.failover = 6, shortFailover
 	f.settings = fmt.Sprintf("clickhouse: {url: %q}\nladder: {ban_budget: %d}", clickHouse.URL, loadSeconds)
 	f.startMany(3)
-	enforcer, traffic := f.follow(), newLoad(f.world, time.Now())
+	enforcer, traffic := f.follow(), newLoad(f.world)
 	traffic.run(f)
 	goesOn := func(after string) {
 		t.Helper()

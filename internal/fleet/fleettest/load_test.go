@@ -32,19 +32,9 @@ type load struct {
 	ended          chan error
 }
 
-// botsFrom keeps the botnet's onset clear of the end of a new site's first minute, which would be learned as usual.
-func botsFrom(start time.Time) float64 {
-	const soonest, onset = 6, 15
-	if left := 60 - start.Second(); left > soonest && left < soonest+onset {
-		return float64(left)
-	}
-	return soonest
-}
-
-func newLoad(world *sim.World, now time.Time) *load {
-	world.Start = now.Truncate(time.Second).Add(time.Second)
-	from := botsFrom(world.Start)
-	l := &load{start: world.Start, ended: make(chan error, 1), bots: botnet(world, 30, from, from+30)}
+func newLoad(world *sim.World) *load {
+	world.Start = time.Now().Truncate(time.Second).Add(time.Second)
+	l := &load{start: world.Start, ended: make(chan error, 1), bots: botnet(world, 30, 6, 36)}
 	sim.Readers(world)
 	for second := 0.0; second < loadSeconds; second++ {
 		world.Person().Open(second, world.Page())
