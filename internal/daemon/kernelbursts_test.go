@@ -14,7 +14,7 @@ func TestBurstsAreRelayedSparingly(t *testing.T) {
 	// relayed offers a burst on two sites, and gives the number of events that pass.
 	relayed := func(second, sender int, excess int64) int {
 		now := start.Add(time.Duration(second) * time.Second)
-		report := schemas.Event{Time: now, Client: netip.AddrFrom4([4]byte{203, 0, 113, byte(sender)}), ExcessSYNs: excess}
+		report := schemas.Event{Time: now, Client: netip.AddrFrom4([4]byte{203, 0, 113, byte(sender)}), ExcessSYNs: excess, Refused: true}
 		return len(r.pickFresh(now, []schemas.Event{report, report}))
 	}
 	var got []int

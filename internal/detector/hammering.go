@@ -100,7 +100,7 @@ func (j *Judge) repetition(g *group, r *route, speed float32, tick int64) (c cha
 			return charge{what: "ask for answers that they had no use for"}, pointlessBeats
 		}
 	case g.has(halfShare, func(m *member) bool { return m.Act.Status >= http.StatusBadRequest }):
-		if j.isScripted(g, speed) || !j.mayBeRetries(g, r) && untimed && speed >= handPerMinute {
+		if j.isScripted(g, speed) || !j.mayBeRetries(g, r, speed) && untimed && speed >= handPerMinute {
 			return charge{what: "repeat a request that fails"}, repeatBeats
 		}
 		return c, 0
@@ -125,10 +125,11 @@ func (j *Judge) isScripted(g *group, speed float32) bool {
 }
 
 // mayBeRetries reports whether a failing group may be the route's usual callers. Its known ones then fail with them.
-func (j *Judge) mayBeRetries(g *group, r *route) bool {
+func (j *Judge) mayBeRetries(g *group, r *route, speed float32) bool {
 	const minKnownErrors = 3
 	// A young site has too few known callers to bear that out.
-	unwitnessed := !j.Routes.settled(r.Second) && g.has(halfShare, func(m *member) bool { return m.Act.Status >= http.StatusInternalServerError })
+	unwitnessed := !j.Routes.settled(r.Second) && speed < machinePerMinute &&
+		g.has(halfShare, func(m *member) bool { return m.Act.Status >= http.StatusInternalServerError })
 	return j.model.Habits.Failing || unwitnessed || r.Recent[measure.RouteKnownErrors] >= minKnownErrors+someShare*r.Recent[measure.RouteKnown] ||
 		g.size() < surgeFactor*r.Baseline[g.cell()]
 }

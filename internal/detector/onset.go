@@ -17,11 +17,12 @@ func (t *routeTable) capOnsets(r *route) {
 	evenShare := (1 - measure.Burst.Fade(watched)) / (1 - measure.Burst.Fade(1)) / float32(watched)
 	fade := measure.Burst.Fade(end - r.Second)
 	for i, count := range &r.Current {
+		// The conversions keep a compiler from fusing operations, which would round differently on another processor.
 		even := evenShare * count
-		rising := fade*r.Burst[i] > steeper*even+deviations*float32(math.Sqrt(float64(even)))
+		rising := fade*r.Burst[i] > float32(steeper*even)+float32(deviations*float32(math.Sqrt(float64(even))))
 		// A job that ends every minute has left something in the window from the minute before.
 		if rising && r.Recent[i] < (1+earlierShare)*count {
-			r.Current[i] = min(count, 3*r.Baseline[i]+settledLeeway)
+			r.Current[i] = min(count, float32(3*r.Baseline[i])+settledLeeway)
 		}
 	}
 }

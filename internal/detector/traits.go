@@ -74,8 +74,9 @@ func (j *Judge) traitsFor(c *campaign, g *group, charged charge, tick int64) (tr
 	const patienceSeconds, recruitSeconds = 30, 10
 	recruits := g.recruits(tick, recruitSeconds) * 60 / recruitSeconds
 	popular := c.PathShare < 1 && c.AgentShare*j.Routes.at(c.Key, tick-1, j.inIncident(tick)).Baseline[c.Cell] >= 2
-	// On a young site, nobody knows whom they would hit.
-	mayHit := ordinary >= 2 || popular || !j.Routes.settled(tick)
+	// A young site may have ordinary strangers of whom it has not learned yet, so only a heavy flood cannot wait.
+	const unlearnedPerMinute = 20
+	mayHit := ordinary >= 2 || popular || !j.Routes.settled(tick) && charged.perMinute < precision*unlearnedPerMinute
 	if !keepsRecruiting(g, tick) || mayHit && (tick-c.Found < patienceSeconds || recruits < precision/2*ordinary) {
 		return schemas.Traits{}, 0
 	}

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"math"
 	"testing"
 	"time"
 
@@ -33,7 +34,7 @@ func TestAYoungSiteDoesNotLearnAnAttacksOnsetAsUsual(t *testing.T) {
 	t.Parallel()
 	for name, age := range map[string]float64{"missing-page-flood": 40, "reloads-in-a-crowd": 100} {
 		onYoungSites(t, name, age, func(t *testing.T, tr *trial) {
-			if got := tr.stopped(); got < 0.6 {
+			if got := tr.stopped(); math.IsNaN(got) || got < 0.6 {
 				t.Errorf("stopped %.2f of the attack", got)
 			}
 		})
