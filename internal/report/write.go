@@ -138,7 +138,8 @@ func (p *page) headline() string {
 	}
 	switch {
 	case len(found) == 0 && stats.Findings == 0:
-		return "No abuse found. levee would have let every request through."
+		return "No abuse found. levee would have let every request through. It learns what is usual from the first five minutes, " +
+			"so if you suspect trouble in those, replay from a quarter of an hour earlier."
 	case len(found) == 0:
 		return "levee would have let every request through. All that it found was spared by a guard or seen in shadow mode."
 	}
