@@ -76,7 +76,8 @@ func (r *rig) settle() {
 	r.t.Helper()
 	r.until("the gate's events are counted", func() bool {
 		status := r.status()
-		return status.Events >= status.Gate.Requests()
+		// The core's count includes the lines of logs, so it cannot tell by itself.
+		return min(status.Events, status.Gate.EventsSent) >= status.Gate.Requests()
 	})
 }
 
