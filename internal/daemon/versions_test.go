@@ -12,6 +12,7 @@ import (
 	"github.com/levee/levee/internal/actions/audit"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/config"
+	"github.com/levee/levee/internal/pipeline"
 	"github.com/levee/levee/internal/rollout"
 	"github.com/levee/levee/internal/sim"
 	"github.com/levee/levee/internal/testenv"
@@ -38,6 +39,8 @@ func (r *rig) wantPolicy(version int, banFor, limitFor string) {
 }
 
 func (r *rig) policyRows() string {
+	// The row of a start waits in the core for its first tick.
+	check(r.t, r.daemon.onCore(r.t.Context(), func(*pipeline.Core) { r.daemon.handOver() }))
 	check(r.t, r.daemon.flush(r.t.Context()))
 	rows, err := r.daemon.folder.audit.Query(r.t.Context(), audit.Query{Kind: schemas.AuditPolicy})
 	check(r.t, err)
@@ -256,4 +259,9 @@ func TestTheEnforceFlagIsNeverSilentlyIgnored(t *testing.T) {
 	r.roll(rollout.Try, admin.PolicyOrder{YAML: "enforce: ban", Share: "10%"})
 	restart("", admin.Observing)
 	wantText(t, r.status().Rollout.Trial.Verdict, "rolled back early, because the config file or a flag overruled it")
+	rows := r.policyRows()
+	for number := 1; number <= 7; number++ {
+		// However soon a start is followed by a stop, its row is kept.
+		wantText(t, rows, fmt.Sprintf("Policy %d is in force.", number))
+	}
 }
