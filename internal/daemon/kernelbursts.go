@@ -60,7 +60,7 @@ func (r *burstRelay) pickFresh(now time.Time, reports []schemas.Event) (fresh []
 	}
 	for i := range reports {
 		report := &reports[i]
-		sender, burst := burstSender{report.Client, report.WholeNetwork}, reportedBurst{report.Time, report.Refused && report.ExcessSYNs >= detector.MinExcessSYNs}
+		sender, burst := burstSender{report.Client, report.WholeNetwork}, reportedBurst{report.Time, detector.IsGraveBurst(report)}
 		last, known := r.reported[sender]
 		// One burst has an event for each site, all of the same time.
 		if known && (last.at.Equal(burst.at) || burst.grave && !last.grave) || !known && len(r.reported) < burstsPerPeriod {

@@ -22,7 +22,7 @@ func (t *routeTable) capOnsets(r *route) {
 		rising := fade*r.Burst[i] > float32(steeper*even)+float32(deviations*float32(math.Sqrt(float64(even))))
 		// A job that ends every minute has left something in the window from the minute before.
 		if rising && r.Recent[i] < (1+earlierShare)*count {
-			r.Current[i] = min(count, float32(3*r.Baseline[i])+settledLeeway)
+			r.Current[i] = min(count, mostToLearn(r.Baseline[i], settledLeeway))
 		}
 	}
 }

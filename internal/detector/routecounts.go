@@ -42,10 +42,13 @@ func (c *routeCounts) addPortably(counts *[routeLanes]uint32, weight float32) {
 	}
 }
 
+// mostToLearn is the most that a minute may count for.
+func mostToLearn(usual, leeway float32) float32 { return float32(3*usual) + leeway }
+
 func (c *routeCounts) learnPortably(minute *routeCounts, l *lesson) {
 	for i, usual := range c {
 		count := minute[i]
-		if most := float32(3*usual) + l.leeway; count > most {
+		if most := mostToLearn(usual, l.leeway); count > most {
 			count = most
 		}
 		c[i] = max(float32((usual+float32(l.step*(count-usual)))*l.idle)+countFloor, usual*l.kept)

@@ -9,12 +9,11 @@ import (
 	"github.com/levee/levee/schemas"
 )
 
-const (
-	// MinExcessSYNs is the least that a report must have to be acted on. Fewer may be a browser's, and are only recorded.
-	MinExcessSYNs = 30
-	// evenExcess is the number of excess SYNs that scores one half.
-	evenExcess = 100
-)
+// evenExcess is the number of excess SYNs that scores one half. Fewer than minExcess may be a browser's.
+const evenExcess, minExcess = 100, 30
+
+// IsGraveBurst reports whether a packet filter's report on SYNs can be acted on. Any other is only recorded.
+func IsGraveBurst(e *schemas.Event) bool { return e.Refused && e.ExcessSYNs >= minExcess }
 
 // Burst makes a lead of a packet filter's report on SYNs. The sender's windows may be nil.
 //
@@ -25,7 +24,7 @@ func (sc *Screen) Burst(e *schemas.Event, sender *measure.Subject, model *Model)
 	}
 	f := schemas.Finding{
 		Time: e.Time.UTC(), Since: e.Time.UTC().Add(-time.Second), Subject: e.Sender(), Warrants: schemas.Limit,
-		Forgeable: true, Shadow: !e.Refused || e.ExcessSYNs < MinExcessSYNs || sc.flood.Mode == config.Shadow, PerMinute: model.softRate(),
+		Forgeable: true, Shadow: !IsGraveBurst(e) || sc.flood.Mode == config.Shadow, PerMinute: model.softRate(),
 	}
 	if e.WholeNetwork {
 		f.Subject, f.Traits = measure.NetworkOf(e.Client), schemas.Traits{Strangers: true}
