@@ -111,10 +111,12 @@ $(NOTEBOOK_VENV)/.ready: notebooks/requirements.txt
 
 lint: lint-go lint-python lint-tidy lint-generated lint-xdp
 
+# The linter caches findings with absolute paths, and looks for their nolint comments there.
+# A cache from a checkout that has moved or gone brings false findings, so each path has its own.
 lint-go: $(GOLANGCI)
 	go vet ./...
 	go vet -tags tools,upgrade ./deployments ./internal/fleet/fleettest
-	$(GOLANGCI) run ./...
+	GOLANGCI_LINT_CACHE="$(CURDIR)/.cache/lint$(CURDIR)" $(GOLANGCI) run ./...
 
 lint-python: $(VENV)/.ready $(NOTEBOOK_VENV)/.ready
 	$(VENV)/bin/ruff check --no-cache $(PYTHON_CODE) notebooks
