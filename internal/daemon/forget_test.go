@@ -146,7 +146,7 @@ func TestForgetLeavesNoByteInTheDataFolder(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, forgetSettings).start()
 	r.forgetAndSearch(func() map[string][]byte {
-		check(t, r.daemon.flush(t.Context()))
+		r.untilWritten()
 		return r.folderBytes()
 	})
 	r.until("the operators' log is in the audit", func() bool {
@@ -163,7 +163,7 @@ func TestForgetLeavesNoByteInTheDataFolder(t *testing.T) {
 
 // deliverNow spares the spool's pauses, which a look-up of roll-ups cuts short.
 func (r *rig) deliverNow() {
-	check(r.t, r.daemon.flush(r.t.Context()))
+	r.untilWritten()
 	_, _ = r.daemon.queryAudit(r.t.Context(), audit.Query{Kind: schemas.AuditEnforcement, Limit: 1}) // It may give up on a busy machine.
 	r.untilDelivered()
 }
@@ -284,7 +284,7 @@ func TestForgetHoldsAgainstSpools(t *testing.T) {
 	server.Stop()
 	other.advance(-time.Minute)
 	other.start().feed(slices.Concat(scan(scanner, other.now()), scan(bystander, other.now())))
-	check(t, other.daemon.flush(t.Context()))
+	other.untilWritten()
 	own.order(admin.Ban, scanner, "1h")
 	hash := own.hashes(scanner)[0]
 

@@ -19,6 +19,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/levee/levee/internal/actions"
 	"github.com/levee/levee/internal/actions/audit"
 	"github.com/levee/levee/internal/admin"
 	"github.com/levee/levee/internal/config"
@@ -33,6 +34,9 @@ const (
 	scanner   = "203.0.113.7"
 	bystander = "198.51.100.23"
 )
+
+// hangTime ends a wait that would never end. It is no measure of speed.
+const hangTime = 30 * time.Second
 
 type syncBuffer struct {
 	mu   sync.Mutex
@@ -145,7 +149,7 @@ func (r *rig) start() *rig {
 // until waits for something that files, sockets or the daemon's own ticker bring about.
 func (r *rig) until(what string, holds func() bool) {
 	r.t.Helper()
-	poll, deadline := time.NewTicker(5*time.Millisecond), time.After(30*time.Second)
+	poll, deadline := time.NewTicker(5*time.Millisecond), time.After(hangTime)
 	defer poll.Stop()
 	for !holds() {
 		select {
@@ -154,6 +158,14 @@ func (r *rig) until(what string, holds func() bool) {
 			r.t.Fatalf("gave up waiting until %s; status: %+v", what, r.daemon.Status(context.Background()))
 		}
 	}
+}
+
+// untilWritten waits until the outcomes so far are on disk. The daemon's own flush gives up early, to answer a look-up.
+func (r *rig) untilWritten() {
+	r.t.Helper()
+	ctx, cancel := context.WithTimeout(r.t.Context(), hangTime)
+	defer cancel()
+	check(r.t, await(ctx, r.daemon.journal.commit(actions.Outcome{})))
 }
 
 // tick has the core do its timed work now.
@@ -219,7 +231,7 @@ func (r *rig) order(verb admin.Verb, subject, length string) admin.Receipt {
 
 // auditRows gives the rows about subjects.
 func (r *rig) auditRows() []schemas.AuditRecord {
-	check(r.t, r.daemon.flush(r.t.Context()))
+	r.untilWritten()
 	records, err := r.daemon.folder.audit.Query(r.t.Context(), audit.Query{Limit: audit.MaxLimit})
 	check(r.t, err)
 	return slices.DeleteFunc(records, func(record schemas.AuditRecord) bool {

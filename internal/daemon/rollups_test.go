@@ -20,7 +20,7 @@ func (r *rig) endMinutes() {
 		return !waiting
 	})
 	r.tick()
-	check(r.t, r.daemon.flush(r.t.Context()))
+	r.untilWritten()
 }
 
 func (r *rig) trafficRequests() (requests int64) {

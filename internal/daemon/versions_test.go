@@ -41,7 +41,7 @@ func (r *rig) wantPolicy(version int, banFor, limitFor string) {
 func (r *rig) policyRows() string {
 	// The row of a start waits in the core for its first tick.
 	check(r.t, r.daemon.onCore(r.t.Context(), func(*pipeline.Core) { r.daemon.handOver() }))
-	check(r.t, r.daemon.flush(r.t.Context()))
+	r.untilWritten()
 	rows, err := r.daemon.folder.audit.Query(r.t.Context(), audit.Query{Kind: schemas.AuditPolicy})
 	check(r.t, err)
 	var text strings.Builder
